@@ -1,0 +1,248 @@
+#include "tracker/tracker.h"
+
+#include <stdatomic.h>
+
+enum { SPARE_BLOCKS = 32 };
+
+/* uthash grows when any one chain is long, which leaves a large table either slow or mostly empty.
+ * With this, and the switch in insert, it grows at a quarter more blocks than buckets. */
+#undef HASH_BKT_CAPACITY_THRESH
+#define HASH_BKT_CAPACITY_THRESH 2U
+
+__attribute__((cold)) static struct site *add_site(struct tracker *tracker,
+                                                   const struct origin *origin)
+{
+    struct total *total = &tracker->totals[origin->device][space_of(origin->kind)];
+    if (!total->timeline)
+        total->timeline = calloc(1, sizeof *total->timeline);
+    struct site *site = total->timeline ? calloc(1, sizeof *site) : NULL;
+    if (!site)
+        return NULL;
+    site->origin = *origin;
+    site->total = total;
+    site->account = &tracker->accounts[origin->device][origin->kind];
+    site->next_of_stack = origin->stack->sites;
+    site->next = tracker->sites;
+    origin->stack->sites = site;
+    atomic_signal_fence(memory_order_release);
+    tracker->sites = site;
+    return site;
+}
+
+static struct site *site_of(struct tracker *tracker, const struct origin *origin)
+{
+    for (struct site *site = origin->stack->sites; site; site = site->next_of_stack)
+        if (site->origin.kind == origin->kind && site->origin.scope == origin->scope &&
+            site->origin.device == origin->device && site->origin.context == origin->context &&
+            site->origin.size_unknown == origin->size_unknown)
+            return site;
+    return add_site(tracker, origin);
+}
+
+/* A new peak only advances a number. Each site saves its share when it next changes, so the
+ * breakdown is exact without a walk over the sites. */
+static void save_peak_share(struct site *site, const struct total *total)
+{
+    if (site->peak_number != total->peak_number) {
+        site->peak_number = total->peak_number;
+        site->at_peak = site->live;
+    }
+}
+
+struct amount tracker_at_peak(const struct tracker *tracker, const struct site *site)
+{
+    const struct total *total = &tracker->totals[site->origin.device][space_of(site->origin.kind)];
+    return site->peak_number == total->peak_number ? site->at_peak : site->live;
+}
+
+static void mark_peak(struct total *total, uint64_t time_ms)
+{
+    total->peak_bytes = total->live_bytes;
+    total->peak_time_ms = time_ms;
+    total->peak_number++;
+}
+
+static void record_time(struct total *total, uint64_t time_ms)
+{
+    uint64_t held = total->held_bytes > total->live_bytes ? total->held_bytes : total->live_bytes;
+    timeline_record(total->timeline, time_ms, total->live_bytes, held);
+}
+
+static void amount_add(struct amount *amount, uint64_t bytes)
+{
+    amount->bytes += bytes;
+    amount->blocks++;
+}
+
+static void amount_subtract(struct amount *amount, uint64_t bytes)
+{
+    amount->bytes -= bytes;
+    amount->blocks--;
+}
+
+static void count_allocation(const struct block *block, uint64_t time_ms)
+{
+    struct site *site = block->site;
+    struct account *account = site->account;
+    struct total *total = site->total;
+    save_peak_share(site, total);
+    amount_add(&site->live, block->size);
+    amount_add(&account->live, block->size);
+    account->allocations++;
+    if (account->live.bytes > account->peak_bytes)
+        account->peak_bytes = account->live.bytes;
+    total->live_bytes += block->size;
+    if (total->live_bytes > total->peak_bytes)
+        mark_peak(total, time_ms);
+    record_time(total, time_ms);
+}
+
+static bool insert(struct tracker *tracker, struct block *block)
+{
+    UT_hash_table *table = tracker->blocks ? tracker->blocks->hh.tbl : NULL;
+    if (table)
+        table->noexpand = table->num_items < table->num_buckets + table->num_buckets / 4;
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the anchor keeps the table
+    HASH_ADD_BYHASHVALUE(hh, tracker->blocks, key, sizeof block->key, hash_word(block->key), block);
+    return block->hh.tbl != NULL;
+}
+
+static struct block *new_block(struct tracker *tracker)
+{
+    struct block *block = tracker->spare_blocks;
+    if (!block)
+        return malloc(sizeof *block);
+    tracker->spare_blocks = block->hh.next;
+    tracker->spare_count--;
+    return block;
+}
+
+static void recycle_block(struct tracker *tracker, struct block *block)
+{
+    if (tracker->spare_count >= SPARE_BLOCKS) {
+        free(block);
+        return;
+    }
+    block->hh.next = tracker->spare_blocks;
+    tracker->spare_blocks = block;
+    tracker->spare_count++;
+}
+
+static void discard_resting(struct tracker *tracker)
+{
+    struct block *block = tracker->resting;
+    tracker->resting = NULL;
+    if (block) {
+        HASH_DELETE(hh, tracker->blocks, block);
+        recycle_block(tracker, block);
+    }
+}
+
+/* A record in the table under key, or NULL. */
+static struct block *claim_record(struct tracker *tracker, uint64_t key)
+{
+    struct block *block = tracker->resting;
+    if (block && block->key == key) {
+        tracker->resting = NULL;
+        return block;
+    }
+    discard_resting(tracker);
+    block = tracker->blocks || insert(tracker, &tracker->anchor) ? new_block(tracker) : NULL;
+    if (!block)
+        return NULL;
+    block->key = key;
+    if (insert(tracker, block))
+        return block;
+    free(block);
+    return NULL;
+}
+
+struct block *tracker_add(struct tracker *tracker, uint64_t key, uint64_t size,
+                          const struct origin *origin, uint64_t time_ms)
+{
+    struct site *site = site_of(tracker, origin);
+    struct block *block = site ? claim_record(tracker, key) : NULL;
+    if (!block) {
+        tracker->incomplete = true;
+        return NULL;
+    }
+    block->size = size;
+    block->site = site;
+    block->serial = ++tracker->last_serial;
+    block->range = NULL;
+    block->slot = 0;
+    block->flags = 0;
+    block->born_ms = (uint32_t)time_ms;
+    count_allocation(block, time_ms);
+    return block;
+}
+
+static bool is_live(const struct tracker *tracker, const struct block *block)
+{
+    return block != &tracker->anchor && block != tracker->resting;
+}
+
+struct block *tracker_find(const struct tracker *tracker, uint64_t key)
+{
+    struct block *block;
+    HASH_FIND_BYHASHVALUE(hh, tracker->blocks, &key, sizeof key, hash_word(key), block);
+    return is_live(tracker, block) ? block : NULL;
+}
+
+struct block *tracker_next(const struct tracker *tracker, const struct block *block)
+{
+    struct block *next = tracker->blocks ? (block ? block : &tracker->anchor)->hh.next : NULL;
+    return next && !is_live(tracker, next) ? next->hh.next : next;
+}
+
+static void drop(struct tracker *tracker, struct block *block, uint64_t time_ms)
+{
+    struct site *site = block->site;
+    struct total *total = site->total;
+    save_peak_share(site, total);
+    amount_subtract(&site->live, block->size);
+    amount_subtract(&site->account->live, block->size);
+    total->live_bytes -= block->size;
+    record_time(total, time_ms);
+    discard_resting(tracker);
+    tracker->resting = block;
+}
+
+void tracker_remove(struct tracker *tracker, struct block *block, struct stack *freed_at,
+                    uint64_t time_ms)
+{
+    struct site *site = block->site;
+    site->account->frees++;
+    /* Registering a GL object again is costly however long it was held. */
+    if ((int32_t)((uint32_t)time_ms - block->born_ms) <= TRACKER_BRIEF_MS ||
+        site->origin.kind == KIND_GL)
+        amount_add(&site->brief, block->size);
+    tracker->freed[tracker->freed_count++ % TRACKER_FREED_MEMORY] =
+        (struct freed_block){block->key, block->size, site, freed_at};
+    drop(tracker, block, time_ms);
+}
+
+void tracker_remove_reset(struct tracker *tracker, struct block *block, uint64_t time_ms)
+{
+    amount_add(&block->site->reset, block->size);
+    drop(tracker, block, time_ms);
+}
+
+const struct freed_block *tracker_find_freed(const struct tracker *tracker, uint64_t key)
+{
+    for (uint64_t age = 1; age <= tracker->freed_count && age <= TRACKER_FREED_MEMORY; age++) {
+        const struct freed_block *freed =
+            &tracker->freed[(tracker->freed_count - age) % TRACKER_FREED_MEMORY];
+        if (freed->key == key)
+            return freed;
+    }
+    return NULL;
+}
+
+void tracker_reset_peak(struct tracker *tracker, int device, uint64_t time_ms)
+{
+    for (int kind = 0; kind < KIND_COUNT; kind++)
+        tracker->accounts[device][kind].peak_bytes = tracker->accounts[device][kind].live.bytes;
+    for (int space = 0; space < SPACE_COUNT; space++)
+        mark_peak(&tracker->totals[device][space], time_ms);
+}

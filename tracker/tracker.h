@@ -1,0 +1,121 @@
+/* What the program holds: live blocks by key, and counters by site, kind and device. It knows no
+ * CUDA. A zeroed tracker is empty. The caller holds one lock over every call.
+ *
+ * Sites are never freed and their list only grows, so a crash handler can read it unlocked. */
+#ifndef TRACKER_TRACKER_H
+#define TRACKER_TRACKER_H
+
+#include "tracker/kind.h"
+#include "tracker/stack.h"
+#include "tracker/timeline.h"
+
+/* A block that lives no longer than this counts as short-lived. */
+enum { TRACKER_BRIEF_MS = 100, TRACKER_FREED_MEMORY = 1 << 14 };
+
+struct amount {
+    uint64_t bytes, blocks;
+};
+
+/* Where an allocation comes from. */
+struct origin {
+    struct stack *stack;
+    const char *scope;       /* compared by address; may be NULL */
+    struct context *context; /* the caller's own */
+    enum kind kind;
+    int device;
+    bool size_unknown;
+};
+
+struct site {
+    struct origin origin;
+    struct account *account;
+    struct total *total;
+    struct amount live;
+    struct amount at_peak; /* stale unless peak_number is the total's; see tracker_at_peak */
+    uint64_t peak_number;
+    struct amount brief;
+    struct amount reset; /* never freed, but released with their context */
+    struct site *next_of_stack, *next;
+};
+
+struct block {
+    uint64_t key; /* an address, or a handle that the caller has tagged */
+    uint64_t size;
+    struct site *site;
+    uint64_t serial; /* never reused */
+    /* The caller's own. */
+    struct range *range;
+    uint32_t slot : 24, flags : 8;
+    uint32_t born_ms;
+    UT_hash_handle hh;
+};
+
+struct account {
+    uint64_t allocations, frees;
+    struct amount live;
+    uint64_t peak_bytes;
+};
+
+/* One space of one device. */
+struct total {
+    uint64_t live_bytes, peak_bytes;
+    uint64_t peak_number; /* counts new peaks */
+    uint64_t peak_time_ms;
+    uint64_t held_bytes; /* from the driver, slabs included; the caller keeps it */
+    struct timeline *timeline;
+};
+
+struct freed_block {
+    uint64_t key, size;
+    const struct site *site;
+    struct stack *freed_at;
+};
+
+struct tracker {
+    struct block *blocks;
+    struct block anchor;   /* stays in the table, or uthash would rebuild it for every lone block */
+    struct block *resting; /* freed last, and still in the table: its key is the likeliest next */
+    struct block *spare_blocks;
+    unsigned spare_count;
+    uint64_t last_serial;
+    struct site *sites;
+    bool incomplete; /* host memory ran out */
+    struct account accounts[MAX_DEVICES][KIND_COUNT];
+    struct total totals[MAX_DEVICES][SPACE_COUNT];
+    uint64_t freed_count;
+    struct freed_block freed[TRACKER_FREED_MEMORY];
+};
+
+/* key is not 0 and not live. Returns NULL, and counts nothing, when host memory is out. */
+struct block *tracker_add(struct tracker *tracker, uint64_t key, uint64_t size,
+                          const struct origin *origin, uint64_t time_ms);
+
+struct block *tracker_find(const struct tracker *tracker, uint64_t key);
+
+/* Both end the block's record: it was freed by the program, or went with its context. */
+void tracker_remove(struct tracker *tracker, struct block *block, struct stack *freed_at,
+                    uint64_t time_ms);
+void tracker_remove_reset(struct tracker *tracker, struct block *block, uint64_t time_ms);
+
+/* The live block after this one, or the first after NULL. */
+struct block *tracker_next(const struct tracker *tracker, const struct block *block);
+
+/* Starts to load what removing the block will touch. */
+static inline void tracker_prefetch(const struct block *block)
+{
+    if (block->hh.prev)
+        __builtin_prefetch(&((struct block *)block->hh.prev)->hh, 1);
+    if (block->hh.next)
+        __builtin_prefetch(&((struct block *)block->hh.next)->hh, 1);
+    __builtin_prefetch(block->hh.hh_next, 1);
+}
+
+/* The latest free of key among the last TRACKER_FREED_MEMORY, or NULL. Linear. */
+const struct freed_block *tracker_find_freed(const struct tracker *tracker, uint64_t key);
+
+/* What the site held when its space last reached a new peak. */
+struct amount tracker_at_peak(const struct tracker *tracker, const struct site *site);
+
+void tracker_reset_peak(struct tracker *tracker, int device, uint64_t time_ms);
+
+#endif
