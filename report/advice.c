@@ -1,0 +1,54 @@
+#include "report/advice.h"
+
+#include "report/writer.h"
+
+/* Below these counts there is too little to judge by. */
+enum { MANY_MISSES = 10, MANY_REQUESTS = 20, MANY_REGISTRATIONS = 10 };
+
+__attribute__((format(printf, 2, 3))) static void advise(struct snapshot *snapshot,
+                                                         const char *format, ...)
+{
+    char text[256];
+    struct writer writer = writer_for_string(text, sizeof text);
+    va_list arguments;
+    va_start(arguments, format);
+    print_list(&writer, format, arguments);
+    va_end(arguments);
+    snapshot_add_text(&snapshot->advice, NULL, text);
+}
+
+static void advise_on_pool(struct snapshot *snapshot, const struct pool_row *pool)
+{
+    const struct pool_stats *stats = &pool->stats;
+    bool pinned = pool->kind == KIND_PINNED;
+    uint64_t misses = stats->requests - stats->hits;
+    bool missed_often = misses >= MANY_MISSES && misses * 20 >= stats->requests;
+    if (missed_often && stats->missed_after_shed * 2 >= misses)
+        advise(snapshot,
+               "%s allocations went to the driver for memory that the idle cap (%s) had just sent "
+               "back. Raise %s.",
+               count_label(stats->missed_after_shed).text, size_label(pool->max_idle).text,
+               pinned ? "CUDAPOOL_MAX_IDLE_PINNED" : "CUDAPOOL_MAX_IDLE");
+    else if (missed_often && !pinned && stats->refused_to_share * 2 >= misses)
+        advise(snapshot,
+               "Idle memory could not be split for %s allocations within the stranding bound "
+               "(%s). Raise CUDAPOOL_MAX_SHARED.",
+               count_label(misses).text, size_label(pool->max_shared).text);
+    else if (!pinned && stats->requests >= MANY_REQUESTS && stats->hits * 4 < stats->requests)
+        advise(snapshot, "Pooling did not help: the program seldom allocates again what it has "
+                         "freed. CUDAPOOL_MODE=track gives the same report without the pool.");
+}
+
+void advice_add(struct snapshot *snapshot)
+{
+    for (const struct pool_row *pool = snapshot->pools; pool; pool = pool->next)
+        advise_on_pool(snapshot, pool);
+    for (const struct site_row *row = snapshot->churn; row; row = row->next)
+        if (row->origin.kind == KIND_GL && row->amount.blocks >= MANY_REGISTRATIONS) {
+            advise(snapshot,
+                   "One place registered GL objects %s times. Register each once, and map and "
+                   "unmap it for each frame.",
+                   count_label(row->amount.blocks).text);
+            break;
+        }
+}

@@ -1,0 +1,211 @@
+#include "report/digest.h"
+
+#include "report/arena.h"
+#include "report/owners.h"
+#include "report/strings.h"
+
+#include <utlist.h>
+
+enum { BUCKETS = 1021, CHURN_CANDIDATES = 100, CHURN_ROWS = 20 };
+
+struct site_list {
+    struct site_row *rows;
+    struct site_row *alike[BUCKETS];
+};
+
+static const struct chain *chain_for(const struct snapshot *snapshot, struct site_copy *site)
+{
+    if (!site->is_named)
+        site->chain = chain_of(site->origin.stack, snapshot->stack_depth);
+    site->is_named = true;
+    return &site->chain;
+}
+
+static bool reads_alike(const struct site_row *one, const struct site_row *other)
+{
+    return one->origin.kind == other->origin.kind && one->origin.device == other->origin.device &&
+           one->origin.scope == other->origin.scope &&
+           one->origin.size_unknown == other->origin.size_unknown &&
+           one->released_by_reset == other->released_by_reset &&
+           chain_equal(&one->chain, &other->chain);
+}
+
+static void add_row(struct site_list *list, const struct site_row *fresh)
+{
+    struct site_row **bucket = &list->alike[chain_hash(&fresh->chain) % BUCKETS], *row = *bucket;
+    while (row && !reads_alike(row, fresh))
+        row = row->next_alike;
+    if (row) {
+        row->amount.bytes += fresh->amount.bytes;
+        row->amount.blocks += fresh->amount.blocks;
+    } else if ((row = arena_take(sizeof *row))) {
+        *row = *fresh;
+        row->next_alike = *bucket;
+        *bucket = row;
+        LL_PREPEND(list->rows, row);
+    }
+}
+
+static struct site_row row_of(const struct snapshot *snapshot, struct site_copy *site,
+                              struct amount amount)
+{
+    return (struct site_row){
+        .origin = site->origin, .chain = *chain_for(snapshot, site), .amount = amount};
+}
+
+static int larger_first(uint64_t one, uint64_t other)
+{
+    return (one < other) - (one > other);
+}
+
+static int by_blocks(const struct site_row *one, const struct site_row *other)
+{
+    return larger_first(one->amount.blocks, other->amount.blocks);
+}
+
+static int by_bytes(const struct site_row *one, const struct site_row *other)
+{
+    int order = larger_first(one->amount.bytes, other->amount.bytes);
+    return order ? order : by_blocks(one, other);
+}
+
+static struct site_row *sorted(struct site_row *rows,
+                               int (*compare)(const struct site_row *, const struct site_row *))
+{
+    LL_SORT(rows, compare);
+    return rows;
+}
+
+void digest_live(struct snapshot *snapshot, const struct suppression *suppressions)
+{
+    struct site_list leaks = {0}, kept = {0}, suppressed = {0};
+    for (struct site_copy *site = snapshot->sites; site; site = site->next)
+        for (int by_reset = 0; by_reset < 2; by_reset++) {
+            struct amount amount = by_reset ? site->reset : site->live;
+            if (!amount.blocks)
+                continue;
+            struct site_row row = row_of(snapshot, site, amount);
+            row.released_by_reset = by_reset;
+            row.excuse = owner_of_chain(&row.chain, row.origin.kind, snapshot->pytorch_caches);
+            if (row.excuse) {
+                add_row(&kept, &row);
+            } else if ((row.excuse = suppressions_match(suppressions, &row.chain))) {
+                add_row(&suppressed, &row);
+            } else {
+                add_row(&leaks, &row);
+                snapshot->leaked.bytes += amount.bytes;
+                snapshot->leaked.blocks += amount.blocks;
+            }
+        }
+    snapshot->leaks = sorted(leaks.rows, by_bytes);
+    snapshot->kept = sorted(kept.rows, by_bytes);
+    snapshot->suppressed = sorted(suppressed.rows, by_bytes);
+}
+
+struct site_row *digest_holders(struct snapshot *snapshot, enum space space, int device)
+{
+    struct site_list list = {0};
+    for (struct site_copy *site = snapshot->sites; site; site = site->next)
+        if (site->live.blocks && space_of(site->origin.kind) == space &&
+            site->origin.device == device) {
+            struct site_row row = row_of(snapshot, site, site->live);
+            add_row(&list, &row);
+        }
+    return sorted(list.rows, by_bytes);
+}
+
+const char *site_library(const struct site_row *row)
+{
+    return row->chain.count ? frame_library(row->chain.frames[0]) : NULL;
+}
+
+static void add_library_share(struct snapshot *snapshot, const struct site_row *site)
+{
+    const char *library = site_library(site);
+    struct library_row *row = snapshot->peak_by_library;
+    while (row && !(site_is_in(site, row->space, row->device) && same_text(row->library, library)))
+        row = row->next;
+    if (!row) {
+        if (!(row = arena_take(sizeof *row)))
+            return;
+        *row = (struct library_row){snapshot->peak_by_library, space_of(site->origin.kind),
+                                    site->origin.device, library, 0};
+        snapshot->peak_by_library = row;
+    }
+    row->bytes += site->amount.bytes;
+}
+
+static int by_share(const struct library_row *one, const struct library_row *other)
+{
+    return larger_first(one->bytes, other->bytes);
+}
+
+static void digest_peak(struct snapshot *snapshot)
+{
+    struct site_list list = {0};
+    for (struct site_copy *site = snapshot->sites; site; site = site->next)
+        if (site->at_peak.bytes) {
+            struct site_row row = row_of(snapshot, site, site->at_peak);
+            add_row(&list, &row);
+            add_library_share(snapshot, &row);
+        }
+    snapshot->peak = sorted(list.rows, by_bytes);
+    LL_SORT(snapshot->peak_by_library, by_share);
+}
+
+static int by_brief_blocks(const struct site_copy *one, const struct site_copy *other)
+{
+    return larger_first(one->brief.blocks, other->brief.blocks);
+}
+
+/* Only the busiest are named, because naming is what makes a report slow. */
+static void digest_churn(struct snapshot *snapshot)
+{
+    struct site_list list = {0};
+    unsigned count = 0;
+    LL_SORT(snapshot->sites, by_brief_blocks);
+    for (struct site_copy *site = snapshot->sites; site && site->brief.blocks; site = site->next)
+        if (count++ < CHURN_CANDIDATES || site->origin.kind == KIND_GL) {
+            struct site_row row = row_of(snapshot, site, site->brief);
+            add_row(&list, &row);
+        }
+    snapshot->churn = sorted(list.rows, by_blocks);
+    count = 0;
+    for (struct site_row **link = &snapshot->churn; *link;)
+        if ((*link)->amount.blocks > 1 && (count++ < CHURN_ROWS || (*link)->origin.kind == KIND_GL))
+            link = &(*link)->next;
+        else
+            *link = (*link)->next;
+}
+
+static bool same_fault(const struct fault_row *one, const struct fault_row *other)
+{
+    return one->fault.type == other->fault.type && one->fault.cause == other->fault.cause &&
+           chain_equal(&one->chain, &other->chain) &&
+           chain_equal(&one->allocated_at, &other->allocated_at);
+}
+
+static void digest_faults(struct snapshot *snapshot)
+{
+    for (struct fault_row **link = &snapshot->faults, *row; (row = *link);) {
+        row->chain = chain_of(row->fault.stack, snapshot->stack_depth);
+        row->allocated_at = chain_of(row->fault.allocated_at, snapshot->stack_depth);
+        row->freed_at = chain_of(row->fault.freed_at, snapshot->stack_depth);
+        struct fault_row *first = snapshot->faults;
+        while (first != row && !same_fault(first, row))
+            first = first->next;
+        if (first == row) {
+            link = &row->next;
+        } else {
+            first->fault.count += row->fault.count;
+            *link = row->next;
+        }
+    }
+}
+
+void digest_history(struct snapshot *snapshot)
+{
+    digest_peak(snapshot);
+    digest_churn(snapshot);
+    digest_faults(snapshot);
+}

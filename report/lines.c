@@ -1,0 +1,97 @@
+#include "report/lines.h"
+
+#include <string.h>
+
+static const char *const blanks[] = {" ", "\t", "\r", "\n", "\xc2\xa0", "\xef\xbb\xbf", "\x1a"};
+
+char *trim(char *text)
+{
+    size_t length = strlen(text), before;
+    do {
+        before = length;
+        for (size_t i = 0; i < sizeof blanks / sizeof *blanks; i++) {
+            size_t size = strlen(blanks[i]);
+            if (length >= size && !memcmp(text, blanks[i], size)) {
+                text += size;
+                length -= size;
+            }
+            if (length >= size && !memcmp(text + length - size, blanks[i], size))
+                length -= size;
+        }
+    } while (length < before);
+    text[length] = '\0';
+    return text;
+}
+
+char *trim_quoted(char *text)
+{
+    text = trim(text);
+    size_t length = strlen(text);
+    if (length < 2 || (text[0] != '"' && text[0] != '\'') || text[length - 1] != text[0])
+        return text;
+    text[length - 1] = '\0';
+    return trim(text + 1);
+}
+
+static int next_unit(struct lines *lines)
+{
+    int first = getc(lines->file);
+    if (lines->encoding == ENCODING_UNREAD) {
+        lines->encoding = ENCODING_BYTES;
+        if (first == 0xff || first == 0xfe) {
+            int second = getc(lines->file);
+            if (first + second == 0xff + 0xfe) {
+                lines->encoding = first == 0xff ? ENCODING_UTF16_LE : ENCODING_UTF16_BE;
+                first = getc(lines->file);
+            } else {
+                (void)ungetc(second, lines->file);
+            }
+        }
+    }
+    if (lines->encoding == ENCODING_BYTES || first == EOF)
+        return first;
+    int second = getc(lines->file);
+    if (second == EOF)
+        return EOF;
+    return lines->encoding == ENCODING_UTF16_LE ? second << 8 | first : first << 8 | second;
+}
+
+static void append(struct lines *lines, int unit)
+{
+    uint32_t point = (uint32_t)unit;
+    int extra = 0;
+    if (lines->encoding != ENCODING_BYTES) {
+        if (point >= 0xd800 && point < 0xdc00)
+            point = 0x10000 + ((point & 0x3ff) << 10 | ((uint32_t)next_unit(lines) & 0x3ff));
+        extra = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
+    }
+    lines->text[lines->length++] = (char)(extra ? 0xff80U >> extra | point >> 6 * extra : point);
+    while (extra--)
+        lines->text[lines->length++] = (char)(0x80 | (point >> 6 * extra & 0x3f));
+}
+
+char *lines_next(struct lines *lines)
+{
+    int unit = next_unit(lines);
+    if (unit == '\n' && lines->after_return)
+        unit = next_unit(lines);
+    if (unit == EOF)
+        return NULL;
+    lines->number++;
+    lines->length = 0;
+    lines->problem = NULL;
+    for (; unit != EOF && unit != '\n' && unit != '\r'; unit = next_unit(lines)) {
+        if (unit == 0) {
+            /* Returning at once keeps an endless device such as /dev/zero from hanging us. */
+            lines->problem = "it is not text";
+            break;
+        }
+        if (lines->length < LONGEST_LINE)
+            append(lines, unit);
+        else
+            lines->problem = "it is too long";
+    }
+    lines->after_return = unit == '\r';
+    lines->text[lines->length] = '\0';
+    return trim(lines->text);
+}

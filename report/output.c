@@ -1,0 +1,136 @@
+#include "report/output.h"
+
+#include "report/strings.h"
+#include "report/writer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { MOST_LINKS = 16, NAME_TRIES = 100 };
+
+/* Renaming over a file that the program is printing to would lose what it printed. */
+static int standard_stream_of(const char *path)
+{
+    if (!strcmp(path, "stdout") || !strcmp(path, "stderr"))
+        return !strcmp(path, "stdout") ? STDOUT_FILENO : STDERR_FILENO;
+    struct stat file, stream;
+    if (stat(path, &file))
+        return -1;
+    for (int descriptor = STDOUT_FILENO; descriptor <= STDERR_FILENO; descriptor++)
+        if (!fstat(descriptor, &stream) && stream.st_dev == file.st_dev &&
+            stream.st_ino == file.st_ino)
+            return descriptor;
+    return -1;
+}
+
+static int follow_links(struct output *output)
+{
+    char *target = output->unfinished;
+    for (int i = 0; i < MOST_LINKS; i++) {
+        ssize_t length = readlink(output->path, target, PATH_MAX - 1);
+        if (length <= 0)
+            return 0;
+        size_t folder = target[0] == '/' ? 0 : (size_t)(file_name(output->path) - output->path);
+        if (folder + (size_t)length >= PATH_MAX)
+            return ENAMETOOLONG;
+        memcpy(output->path + folder, target, (size_t)length);
+        output->path[folder + (size_t)length] = '\0';
+    }
+    return ELOOP;
+}
+
+static int open_in_place(struct output *output)
+{
+    /* Without O_NONBLOCK, a pipe that nobody reads would hang the program. */
+    output->descriptor =
+        open(output->path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    return output->descriptor < 0 ? errno : 0;
+}
+
+static int open_beside(struct output *output)
+{
+    int error = follow_links(output);
+    for (unsigned i = 0; !error; i++) {
+        struct writer name = writer_for_string(output->unfinished, PATH_MAX);
+        put_bytes(&name, output->path, (size_t)(file_name(output->path) - output->path));
+        print(&name, ".cudapool-%d-%u.part", getpid(), i);
+        if (name.error)
+            return name.error;
+        output->descriptor =
+            open(output->unfinished, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        if (output->descriptor >= 0)
+            break;
+        if (errno != EEXIST || i == NAME_TRIES)
+            error = errno;
+    }
+    return error;
+}
+
+int output_open(struct output *output, const char *path)
+{
+    output->unfinished[0] = '\0';
+    output->descriptor = standard_stream_of(path);
+    output->is_borrowed = output->descriptor >= 0;
+    struct writer copy = writer_for_string(output->path, PATH_MAX);
+    put(&copy, path);
+    if (output->is_borrowed || copy.error)
+        return copy.error;
+    struct stat file;
+    bool exists = !stat(path, &file);
+    bool is_descriptor = starts_with(path, "/dev/fd/") || starts_with(path, "/proc/self/fd/");
+    if (exists && (!S_ISREG(file.st_mode) || is_descriptor))
+        return open_in_place(output);
+    if (exists && faccessat(AT_FDCWD, path, W_OK, AT_EACCESS))
+        return errno;
+    int error = open_beside(output);
+    if (!error && exists)
+        (void)fchmod(output->descriptor, file.st_mode & 0777);
+    return error;
+}
+
+int output_close(struct output *output, int error)
+{
+    /* The kernel's own stamp lags by a tick, which would hide that this run wrote the file. */
+    struct timespec times[2] = {{.tv_nsec = UTIME_OMIT}};
+    if (output->unfinished[0] && !clock_gettime(CLOCK_REALTIME, &times[1]))
+        (void)futimens(output->descriptor, times);
+    if (!output->is_borrowed && output->descriptor >= 0 && close(output->descriptor) && !error)
+        error = errno;
+    if (!output->unfinished[0])
+        return error;
+    if (!error && rename(output->unfinished, output->path))
+        error = errno;
+    if (error)
+        unlink(output->unfinished);
+    return error;
+}
+
+const char *error_text(int error)
+{
+    static const char *const texts[] = {
+        [ENOENT] = "No such file or directory",
+        [EACCES] = "Permission denied",
+        [EPERM] = "Operation not permitted",
+        [EISDIR] = "Is a directory",
+        [ENOTDIR] = "Not a directory",
+        [ENOSPC] = "No space left on device",
+        [EDQUOT] = "Disk quota exceeded",
+        [EROFS] = "Read-only file system",
+        [EFBIG] = "File too large",
+        [ENAMETOOLONG] = "File name too long",
+        [ELOOP] = "Too many levels of symbolic links",
+        [EMFILE] = "Too many open files",
+        [EPIPE] = "Broken pipe",
+        [ENXIO] = "Nothing reads this pipe",
+        [EAGAIN] = "The reader is stalled",
+        [EBADF] = "The file was closed",
+        [EBUSY] = "Device or resource busy",
+        [ENOMEM] = "Host memory ran out",
+    };
+    bool known = error > 0 && (size_t)error < sizeof texts / sizeof *texts && texts[error];
+    return known ? texts[error] : "Input/output error";
+}

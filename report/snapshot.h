@@ -1,0 +1,131 @@
+/* Everything that one report says. It is copied from the tracker and the pools under their lock,
+ * and named and sorted afterwards, without it. It lives in the arena. Signal-safe. */
+#ifndef REPORT_SNAPSHOT_H
+#define REPORT_SNAPSHOT_H
+
+#include "pool/pool.h"
+#include "report/frames.h"
+#include "tracker/fault.h"
+#include "tracker/tracker.h"
+
+enum ending { ENDED_BY_EXIT, ENDED_BY_SIGNAL, ENDED_BY_REQUEST };
+
+struct text_row {
+    struct text_row *next;
+    const char *name; /* options only */
+    const char *text;
+};
+
+struct total_row {
+    struct total_row *next;
+    enum space space;
+    int device;
+    uint64_t allocations, frees;
+    struct total total;
+    uint64_t limit_bytes, capacity_bytes; /* UINT64_MAX where there is none */
+};
+
+struct memory_row {
+    struct memory_row *next;
+    enum kind kind;
+    int device;
+    struct account account;
+};
+
+struct slab_row {
+    struct slab_row *next;
+    uint64_t address, bytes;
+    size_t run_count;
+    struct used_run {
+        uint64_t offset, bytes;
+    } runs[];
+};
+
+struct pool_row {
+    struct pool_row *next;
+    enum kind kind;
+    int device; /* -1 for pinned memory */
+    struct pool_stats stats;
+    uint64_t max_idle, max_shared;
+    uint64_t saved_us;
+    struct slab_row *slabs;
+    uint64_t slabs_omitted;
+};
+
+struct site_copy {
+    struct site_copy *next;
+    struct origin origin;
+    struct amount live, at_peak, brief, reset;
+    bool is_named;
+    struct chain chain;
+};
+
+struct site_row {
+    struct site_row *next, *next_alike;
+    struct origin origin;
+    struct chain chain;
+    struct amount amount;
+    bool released_by_reset;
+    const char *excuse; /* the owner of kept memory, or the pattern of a suppressed leak */
+};
+
+struct library_row {
+    struct library_row *next;
+    enum space space;
+    int device;
+    const char *library;
+    uint64_t bytes;
+};
+
+struct fault_row {
+    struct fault_row *next;
+    struct fault fault;
+    struct chain chain, allocated_at, freed_at;
+};
+
+struct arena_row {
+    struct arena_row *next;
+    const char *name;
+    int device;
+    uint64_t capacity_bytes, peak_bytes;
+};
+
+struct snapshot {
+    /* The caller fills these. */
+    const char *version, *program, *host;
+    int pid, rank; /* rank is -1 outside a job */
+    enum ending ending;
+    int signal;
+    uint64_t duration_ms;
+    unsigned stack_depth;
+    bool pytorch_caches;
+    bool incomplete;
+    struct text_row *options, *warnings;
+    struct arena_row *arenas;
+
+    /* The functions below fill these. */
+    struct total_row *totals;
+    struct memory_row *memory;
+    struct pool_row *pools;
+    struct site_copy *sites;
+    struct fault_row *faults;
+    uint64_t faults_omitted;
+
+    /* digest.h and advice.h fill these. Site lists have the largest first. */
+    struct site_row *leaks, *kept, *suppressed, *peak, *churn;
+    struct amount leaked;
+    struct library_row *peak_by_library;
+    struct text_row *advice;
+};
+
+void snapshot_add_tracker(struct snapshot *snapshot, const struct tracker *tracker);
+void snapshot_add_faults(struct snapshot *snapshot, const struct fault_log *log);
+
+/* Skips a group that was never used. Leave out the slabs unless the pool's lock is held. */
+void snapshot_add_pool(struct snapshot *snapshot, enum kind kind, int device,
+                       const struct pool_group *group, uint64_t saved_us, bool with_slabs);
+
+/* Appends a row; text is copied and name is not. */
+void snapshot_add_text(struct text_row **list, const char *name, const char *text);
+
+#endif

@@ -1,0 +1,325 @@
+#include "report/text.h"
+
+#include "report/digest.h"
+#include "report/places.h"
+
+#include <signal.h>
+
+enum {
+    MOST_FAULTS = 3,
+    MOST_LEAKS = 6,
+    MOST_FRAMES = 5,
+    MOST_SHARES = 5,
+    MOST_PEAKS = 4,
+    MOST_LINES = 4,
+    BUSY_SITE = 10
+};
+
+static const char BOLD[] = "\033[1m", RED[] = "\033[1;31m", GREEN[] = "\033[1;32m";
+
+struct page {
+    struct writer *out;
+    const struct snapshot *snapshot;
+    bool colour;
+};
+
+__attribute__((format(printf, 3, 4))) static void styled(const struct page *page, const char *style,
+                                                         const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    put(page->out, page->colour ? style : "");
+    print_list(page->out, format, arguments);
+    put(page->out, page->colour ? "\033[0m" : "");
+    va_end(arguments);
+}
+
+static const char *signal_name(int number)
+{
+    static const char *const names[NSIG] = {
+        [SIGHUP] = " (SIGHUP)",   [SIGINT] = " (SIGINT)",   [SIGQUIT] = " (SIGQUIT)",
+        [SIGILL] = " (SIGILL)",   [SIGABRT] = " (SIGABRT)", [SIGBUS] = " (SIGBUS)",
+        [SIGFPE] = " (SIGFPE)",   [SIGSEGV] = " (SIGSEGV)", [SIGPIPE] = " (SIGPIPE)",
+        [SIGTERM] = " (SIGTERM)", [SIGXCPU] = " (SIGXCPU)"};
+    return number > 0 && number < NSIG && names[number] ? names[number] : "";
+}
+
+static void put_verdict(const struct page *page)
+{
+    const struct snapshot *snapshot = page->snapshot;
+    struct amount leaked = snapshot->leaked;
+    bool at_exit = snapshot->ending == ENDED_BY_EXIT;
+    print(page->out, "cudapool: %s (pid %d", snapshot->program, snapshot->pid);
+    if (snapshot->rank >= 0)
+        print(page->out, ", rank %d", snapshot->rank);
+    put(page->out, "): ");
+    if (snapshot->ending == ENDED_BY_SIGNAL)
+        styled(page, RED, "ended by signal %d%s; ", snapshot->signal,
+               signal_name(snapshot->signal));
+    else if (!at_exit)
+        put(page->out, "running; ");
+    if (leaked.blocks)
+        styled(page, at_exit ? RED : BOLD, "%s block%s %s, %s", count_label(leaked.blocks).text,
+               plural(leaked.blocks), at_exit ? "leaked" : "live",
+               leaked.bytes ? size_label(leaked.bytes).text : "size unknown");
+    else
+        styled(page, GREEN, "%s", at_exit ? "no leaks" : "no live blocks");
+    uint64_t errors = snapshot->faults_omitted;
+    for (const struct fault_row *row = snapshot->faults; row; row = row->next)
+        errors += row->fault.count;
+    if (errors)
+        styled(page, RED, "; %s failed call%s", count_label(errors).text, plural(errors));
+    put(page->out, "\n");
+    if (snapshot->incomplete)
+        put(page->out,
+            "  This report is incomplete: host memory ran out, or a query to the driver failed.\n");
+    for (const struct text_row *row = snapshot->warnings; row; row = row->next)
+        print(page->out, "  Warning: %s\n", row->text);
+}
+
+static void put_figures(struct writer *out, const char *indent, int width, const char *name,
+                        uint64_t peak, uint64_t live, uint64_t allocations)
+{
+    print(out, "%s%-*s %10s %10s %13s", indent, width, name, size_label(peak).text,
+          size_label(live).text, count_label(allocations).text);
+}
+
+static void put_totals(const struct page *page)
+{
+    const struct snapshot *snapshot = page->snapshot;
+    if (snapshot->totals)
+        print(page->out, "\n%23s %10s %13s\n", "peak",
+              snapshot->ending == ENDED_BY_REQUEST ? "now" : "at exit", "allocations");
+    for (const struct total_row *row = snapshot->totals; row; row = row->next) {
+        put_figures(page->out, "  ", 10, space_label(row->space, row->device).text,
+                    row->total.peak_bytes, row->total.live_bytes, row->allocations);
+        if (row->limit_bytes != UINT64_MAX)
+            print(page->out, "   limit %s", size_label(row->limit_bytes).text);
+        put(page->out, "\n");
+        for (const struct memory_row *part = snapshot->memory; part; part = part->next) {
+            bool is_all =
+                part->kind == KIND_DEVICE && part->account.allocations == row->allocations;
+            if (row->space != SPACE_GPU || space_of(part->kind) != SPACE_GPU ||
+                part->device != row->device || is_all)
+                continue;
+            put_figures(page->out, "    ", 8, kind_name(part->kind), part->account.peak_bytes,
+                        part->account.live.bytes, part->account.allocations);
+            put(page->out, "\n");
+        }
+    }
+}
+
+static void put_pool(const struct page *page, const struct pool_row *pool)
+{
+    const struct pool_stats *stats = &pool->stats;
+    if (pool->kind == KIND_PINNED)
+        put(page->out, "  Pinned pool: ");
+    else
+        print(page->out, "  Pool on GPU %d: ", pool->device);
+    print(page->out, "%s of allocations reused memory; %s reserved at most",
+          share_label(stats->hits, stats->requests).text,
+          size_label(stats->peak_reserved_bytes).text);
+    for (const struct total_row *row = page->snapshot->totals; row; row = row->next)
+        if (row->space == SPACE_GPU && row->device == pool->device &&
+            stats->peak_reserved_bytes > row->total.peak_bytes)
+            print(page->out, " (%s over the peak)",
+                  size_label(stats->peak_reserved_bytes - row->total.peak_bytes).text);
+    put(page->out, "\n");
+    if (!stats->hits)
+        return;
+    print(page->out, "    %s driver allocation%s avoided", count_label(stats->hits).text,
+          plural(stats->hits));
+    if (pool->saved_us)
+        print(page->out, "; time saved, as an estimate: %s", time_label(pool->saved_us).text);
+    put(page->out, "\n");
+}
+
+static void put_pools(const struct page *page)
+{
+    const struct snapshot *snapshot = page->snapshot;
+    if (snapshot->pools || snapshot->arenas || snapshot->advice)
+        put(page->out, "\n");
+    for (const struct pool_row *pool = snapshot->pools; pool; pool = pool->next)
+        put_pool(page, pool);
+    unsigned shown = 0;
+    for (const struct arena_row *row = snapshot->arenas; row && shown++ < MOST_LINES;
+         row = row->next)
+        print(page->out, "  Arena %s on GPU %d: %s of %s used at most\n", row->name, row->device,
+              size_label(row->peak_bytes).text, size_label(row->capacity_bytes).text);
+    for (const struct text_row *row = snapshot->advice; row; row = row->next)
+        print(page->out, "  Advice: %s\n", row->text);
+}
+
+static void put_related(const struct page *page, const char *title, const struct chain *chain)
+{
+    if (chain->count)
+        print(page->out, "  %s\n", title);
+    places_put_chain(page->out, chain, 2);
+}
+
+static void put_fault(const struct page *page, const struct fault_row *row)
+{
+    static const char *const titles[] = {[FAULT_DOUBLE_FREE] = "Double free",
+                                         [FAULT_INTERIOR_FREE] = "Free inside a block",
+                                         [FAULT_UNKNOWN_FREE] = "Free of an unknown pointer",
+                                         [FAULT_WRONG_KIND_FREE] = "Free of the wrong kind",
+                                         [FAULT_OUT_OF_MEMORY] = "Out of memory"};
+    const struct fault *fault = &row->fault;
+    put(page->out, "\n");
+    styled(page, RED, "%s", titles[fault->type]);
+    if (fault->cause)
+        print(page->out, " (%s): asked for %s", fault->cause, size_label(fault->bytes).text);
+    else
+        print(page->out, ": 0x%lx", fault->address);
+    if (fault->allocated_at)
+        print(page->out, ", a block of %s", size_label(fault->bytes).text);
+    if (fault->count > 1)
+        print(page->out, ", %s times", count_label(fault->count).text);
+    put(page->out, "\n");
+    places_put_chain(page->out, &row->chain, MOST_FRAMES);
+    put_related(page, "allocated at", &row->allocated_at);
+    put_related(page, "first freed at", &row->freed_at);
+}
+
+static void put_faults(const struct page *page)
+{
+    uint64_t shown = 0, more = page->snapshot->faults_omitted;
+    for (const struct fault_row *row = page->snapshot->faults; row; row = row->next)
+        if (shown++ < MOST_FAULTS)
+            put_fault(page, row);
+        else
+            more += row->fault.count;
+    if (more)
+        print(page->out, "\n%s more failed call%s; CUDAPOOL_JSON lists the places\n",
+              count_label(more).text, plural(more));
+}
+
+static void put_leak(const struct page *page, const struct site_row *row)
+{
+    static const char *const nouns[KIND_COUNT] = {
+        "block",     "managed block", "pinned block",   "stream-ordered block",
+        "VMM block", "array",         "GL registration"};
+    bool leaked = page->snapshot->ending == ENDED_BY_EXIT || row->released_by_reset;
+    const struct origin *origin = &row->origin;
+    put(page->out, "\n");
+    styled(page, BOLD, "%s ", leaked ? "Leaked" : "Live:");
+    if (!origin->size_unknown)
+        styled(page, BOLD, "%s in ", size_label(row->amount.bytes).text);
+    styled(page, BOLD, "%s %s%s on GPU %d", count_label(row->amount.blocks).text,
+           nouns[origin->kind], plural(row->amount.blocks), origin->device);
+    put(page->out, origin->size_unknown ? ", size unknown" : "");
+    if (origin->scope)
+        print(page->out, " [%s]", origin->scope);
+    put(page->out, row->released_by_reset ? " (released by a reset of its context)\n" : "\n");
+    places_put_chain(page->out, &row->chain, MOST_FRAMES);
+}
+
+/* Adds up rows, and counts them. */
+static uint64_t sum(const struct site_row *row, struct amount *amount)
+{
+    uint64_t count = 0;
+    for (*amount = (struct amount){0}; row; row = row->next, count++) {
+        amount->bytes += row->amount.bytes;
+        amount->blocks += row->amount.blocks;
+    }
+    return count;
+}
+
+static void put_leaks(const struct page *page)
+{
+    const struct site_row *row = page->snapshot->leaks;
+    for (unsigned shown = 0; row && shown < MOST_LEAKS; row = row->next, shown++)
+        put_leak(page, row);
+    struct amount amount;
+    uint64_t more = sum(row, &amount);
+    if (more)
+        print(page->out, "\n%s more from %s other stack%s; CUDAPOOL_JSON lists them all\n",
+              size_label(amount.bytes).text, count_label(more).text, plural(more));
+    if (sum(page->snapshot->suppressed, &amount))
+        print(page->out, "\nSuppressed: %s in %s block%s\n", size_label(amount.bytes).text,
+              count_label(amount.blocks).text, plural(amount.blocks));
+}
+
+static void put_peak_libraries(const struct page *page, const struct total_row *total)
+{
+    const struct library_row *rows[MOST_LINES];
+    unsigned count = 0;
+    for (const struct library_row *row = page->snapshot->peak_by_library; row; row = row->next)
+        if (row->space == total->space && row->device == total->device && count < MOST_LINES)
+            rows[count++] = row;
+    for (unsigned i = 0; count > 1 && i < count; i++) {
+        print(page->out, "%s%s %s",
+              i ? ", " : "  By library: ", rows[i]->library ? rows[i]->library : "unknown",
+              size_label(rows[i]->bytes).text);
+        put(page->out, i + 1 == count ? "\n" : "");
+    }
+}
+
+static void put_peaks(const struct page *page)
+{
+    unsigned shown = 0;
+    for (const struct total_row *row = page->snapshot->totals; row; row = row->next) {
+        struct place *places = places_group(page->snapshot->peak, row->space, row->device, false);
+        if (!places || (!places->next && !places->site->chain.count) || shown++ >= MOST_PEAKS)
+            continue;
+        put(page->out, "\n");
+        if (row->space == SPACE_GPU)
+            styled(page, BOLD, "Held at the peak on GPU %d", row->device);
+        else
+            styled(page, BOLD, "Held at the peak of %s memory for GPU %d",
+                   row->space == SPACE_GL ? "GL" : space_name(row->space), row->device);
+        put(page->out, "\n");
+        places_put_shares(page->out, places, row->total.peak_bytes,
+                          row->space == SPACE_GPU ? MOST_SHARES : 2);
+        put_peak_libraries(page, row);
+    }
+}
+
+static void put_kept(const struct page *page)
+{
+    struct amount amount;
+    if (!sum(page->snapshot->kept, &amount))
+        return;
+    put(page->out, "\n");
+    styled(page, BOLD, "Kept by libraries and caches");
+    print(page->out, ": %s, not counted as leaks\n", size_label(amount.bytes).text);
+    struct place *place = places_group(page->snapshot->kept, SPACE_COUNT, 0, false);
+    int width = places_width(place, MOST_LINES);
+    for (unsigned shown = 0; place && shown < MOST_LINES; place = place->next, shown++) {
+        print(page->out, "  %-8s %9s  ", place->site->excuse, size_label(place->amount.bytes).text);
+        places_put_line(page->out, place, width);
+    }
+}
+
+static void put_churn(const struct page *page)
+{
+    struct place *place = places_group(page->snapshot->churn, SPACE_COUNT, 0, true);
+    int width = places_width(place, MOST_LINES);
+    for (unsigned shown = 0; place && place->amount.blocks >= BUSY_SITE; place = place->next) {
+        bool is_gl = place->site->origin.kind == KIND_GL;
+        if (!place->site->chain.count || shown >= MOST_LINES * (1U + is_gl))
+            continue;
+        if (!shown++) {
+            put(page->out, "\n");
+            styled(page, BOLD, "Busiest short-lived sites");
+            put(page->out, "\n");
+        }
+        print(page->out, "  %9s x %9s %s ", count_label(place->amount.blocks).text,
+              size_label(place->amount.bytes / place->amount.blocks).text, is_gl ? "of GL " : "");
+        places_put_line(page->out, place, width);
+    }
+}
+
+void text_write(struct writer *out, const struct snapshot *snapshot, bool colour)
+{
+    const struct page page = {out, snapshot, colour};
+    out->escape = ESCAPE_TERMINAL;
+    put_verdict(&page);
+    put_totals(&page);
+    put_pools(&page);
+    put_faults(&page);
+    put_leaks(&page);
+    put_peaks(&page);
+    put_kept(&page);
+    put_churn(&page);
+}
