@@ -1,0 +1,108 @@
+# Builds into $(B). Each folder under tests/ adds its own rules through rules.mk.
+B ?= build
+PREFIX ?= /usr/local
+CFLAGS ?= -O2 -g
+PYTHON ?= python3
+CUDA_HOME ?= /usr/local/cuda
+NVCC ?= $(CUDA_HOME)/bin/nvcc
+
+VERSION := $(shell sed -n 's/^\#define CUDAPOOL_VERSION "\(.*\)"/\1/p' interpose/include/cudapool.h)
+SONAME := libcudapool.so.0
+
+.PHONY: all test install uninstall dist clean
+.DELETE_ON_ERROR:
+all: $(B)/libcudapool.so $(B)/cudapool-replay
+
+# Defines DEPS_CFLAGS, BACKTRACE_LIBS and CMOCKA_LIBS, from the system or from packages that the
+# script unpacks under $(B)/deps.
+ifneq ($(filter-out clean dist uninstall,$(or $(MAKECMDGOALS),all)),)
+include $(B)/deps/library.mk
+endif
+$(B)/deps/%.mk: scripts/find-dependencies
+	@CC='$(CC)' CUDA_HOME='$(CUDA_HOME)' PYTHON='$(PYTHON)' $< $* $(B)/deps
+
+WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla $(WERROR)
+SANITIZE_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
+SOURCE_FLAGS = -std=gnu11 -D_GNU_SOURCE -I. -Iinterpose/include $(DEPS_CFLAGS) $(CPPFLAGS)
+BASE_CFLAGS = $(SOURCE_FLAGS) $(WARNINGS) $(SANITIZE_FLAGS) -pthread -MMD -MP $(CFLAGS)
+# A sanitizer's runtime must come before the library in LD_PRELOAD.
+SANITIZER_RUNTIME = $(if $(SANITIZE),$(shell $(CC) -print-file-name=lib$(if \
+	$(findstring thread,$(SANITIZE)),t,a)san.so))
+UNITTEST = TEST_BUILD=$(B) TEST_EMULATOR='$(EMULATOR)' TEST_SANITIZER_RUNTIME=$(SANITIZER_RUNTIME) \
+	$(PYTHON) -m unittest discover -t . -s
+
+objects = $(patsubst %,$(B)/obj/%.o,$(basename $(1)))
+CORE_OBJECTS := $(call objects,$(wildcard pool/*.c tracker/*.c report/*.c) \
+	interpose/options.c interpose/values.c)
+LIBRARY_OBJECTS := $(sort $(CORE_OBJECTS) $(call objects,$(wildcard interpose/*.[cS])))
+CORE_LIBS = $(BACKTRACE_LIBS) -Wl,--wrap=dl_iterate_phdr -ldl
+
+# A pooled call crosses a dozen small files. clang's LTO needs a linker plug-in that may be absent.
+LTO ?= $(if $(SANITIZE)$(findstring clang,$(shell $(CC) --version)),,-flto=auto -ffat-lto-objects \
+	--param=max-inline-insns-auto=120 --param=inline-unit-growth=200)
+# A vector load of counters that were just stored one by one stalls.
+LIBRARY_CFLAGS := -fPIC -fvisibility=hidden -ftls-model=initial-exec -fno-plt -fno-tree-vectorize \
+	$(LTO)
+
+$(B)/obj/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(BASE_CFLAGS) $(LIBRARY_CFLAGS) -c $< -o $@
+
+$(B)/obj/%.o: %.S
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) -c $< -o $@
+
+# nodelete: the driver's callers keep pointers to our hooks after any dlclose.
+$(B)/$(SONAME): $(LIBRARY_OBJECTS)
+	$(CC) $(BASE_CFLAGS) $(LIBRARY_CFLAGS) -shared -Wl,-soname,$(SONAME) \
+		-Wl,-z,nodelete,-z,now,--exclude-libs,ALL $^ $(CORE_LIBS) $(LDFLAGS) -o $@
+
+$(B)/libcudapool.so: $(B)/$(SONAME)
+	ln -sf $(SONAME) $@
+
+$(B)/obj/core.a: $(CORE_OBJECTS)
+	$(RM) $@
+	$(AR) rcs $@ $^
+
+$(B)/cudapool-replay: $(call objects,$(wildcard scripts/replay/*.c)) $(B)/obj/core.a
+	$(CC) $(BASE_CFLAGS) $^ $(LDFLAGS) -o $@
+
+include $(wildcard tests/*/rules.mk) tests/bench/host/rules.mk
+
+TEST_SUITES ?= unit preload conformance replay command docs
+test: all $(TEST_SUITES:%=test-%)
+
+INSTALL_ROOT = $(DESTDIR)$(PREFIX)
+HEADERS := $(notdir $(wildcard interpose/include/*))
+fill_in = sed -e 's|@VERSION@|$(VERSION)|' -e 's|@PREFIX@|$(PREFIX)|' $(1) >'$(2)' && chmod 644 '$(2)'
+
+install: all
+	install -d $(foreach folder,bin include lib/pkgconfig share/man/man1 \
+		share/cudapool/cudapool_cli/page,'$(INSTALL_ROOT)/$(folder)')
+	install -m 755 $(B)/$(SONAME) '$(INSTALL_ROOT)/lib/libcudapool.so.$(VERSION)'
+	ln -sf libcudapool.so.$(VERSION) '$(INSTALL_ROOT)/lib/$(SONAME)'
+	ln -sf $(SONAME) '$(INSTALL_ROOT)/lib/libcudapool.so'
+	install -m 644 interpose/include/* '$(INSTALL_ROOT)/include'
+	install -m 755 scripts/cudapool $(B)/cudapool-replay '$(INSTALL_ROOT)/bin'
+	install -m 644 scripts/cudapool_cli/*.py '$(INSTALL_ROOT)/share/cudapool/cudapool_cli'
+	install -m 644 scripts/cudapool_cli/page/* '$(INSTALL_ROOT)/share/cudapool/cudapool_cli/page'
+	$(call fill_in,scripts/cudapool.pc.in,$(INSTALL_ROOT)/lib/pkgconfig/cudapool.pc)
+	$(call fill_in,docs/cudapool.1.in,$(INSTALL_ROOT)/share/man/man1/cudapool.1)
+	@# So that LD_PRELOAD finds the library by its bare name.
+	if [ -z '$(DESTDIR)' ] && [ "$$(id -u)" = 0 ]; then ldconfig || true; fi
+
+uninstall:
+	$(RM) -r $(foreach file,bin/cudapool bin/cudapool-replay $(HEADERS:%=include/%) \
+		lib/libcudapool.so lib/$(SONAME) lib/libcudapool.so.$(VERSION) lib/pkgconfig/cudapool.pc \
+		share/man/man1/cudapool.1 share/cudapool,'$(INSTALL_ROOT)/$(file)')
+
+dist:
+	@mkdir -p $(B)
+	tar -czf $(B)/libcudapool-$(VERSION).tar.gz --owner=0 --group=0 --sort=name \
+		--exclude=__pycache__ --transform 's|^|libcudapool-$(VERSION)/|' Makefile README.md \
+		docs interpose pool report scripts tests tracker .ci .clang-format .clang-tidy .ruff.toml
+
+clean:
+	$(RM) -r $(B)
+
+-include $(shell find $(B) -name '*.d'  -not -path '*/deps/*' 2>/dev/null)

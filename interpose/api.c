@@ -1,0 +1,133 @@
+/* The parts of cudapool.h that read or adjust the books. */
+#include "cudapool.h"
+#include "interpose/books.h"
+#include "interpose/reporting.h"
+#include "interpose/session.h"
+#include "interpose/supply.h"
+#include "interpose/vmm.h"
+
+#include <errno.h>
+
+_Static_assert((int)CUDAPOOL_KIND_GL == KIND_GL && (int)CUDAPOOL_KIND_ASYNC == KIND_ASYNC,
+               "the public kinds are the tracker's");
+
+EXPORT const char *cudapool_version(void)
+{
+    return CUDAPOOL_VERSION;
+}
+
+EXPORT const char *cudapool_status_string(cudapool_status status)
+{
+    switch (status) {
+    case CUDAPOOL_SUCCESS:
+        return "success";
+    case CUDAPOOL_ERROR_INVALID_VALUE:
+        return "invalid value";
+    case CUDAPOOL_ERROR_OUT_OF_MEMORY:
+        return "out of memory";
+    case CUDAPOOL_ERROR_NOT_INITIALIZED:
+        return "no CUDA driver, or a child forked after CUDA started";
+    case CUDAPOOL_ERROR_CANNOT_WRITE:
+        return "the report could not be written";
+    case CUDAPOOL_ERROR_NOT_FOUND:
+        return "not found";
+    case CUDAPOOL_ERROR_CAPTURE_UNSUPPORTED:
+        return "not allowed on a capturing stream";
+    default:
+        return "a CUDA driver error; see cuGetErrorString";
+    }
+}
+
+static cudapool_status check_device(int device)
+{
+    if (device < 0 || device >= MAX_DEVICES)
+        return CUDAPOOL_ERROR_INVALID_VALUE;
+    return session_is_forked ? CUDAPOOL_ERROR_NOT_INITIALIZED : CUDAPOOL_SUCCESS;
+}
+
+static const struct pool_stats *pool_behind(enum kind kind, int device)
+{
+    static const struct pool_stats none;
+    if (kind == KIND_DEVICE || kind == KIND_ASYNC)
+        return &books.devices[device].supply.group.stats;
+    return kind == KIND_PINNED ? &books.pinned.group.stats : &none;
+}
+
+EXPORT cudapool_status cudapool_get_stats(cudapool_kind kind, int device, cudapool_stats *stats)
+{
+    cudapool_status status =
+        stats && (unsigned)kind < KIND_COUNT ? check_device(device) : CUDAPOOL_ERROR_INVALID_VALUE;
+    if (status != CUDAPOOL_SUCCESS)
+        return status;
+    books_lock();
+    struct account account = books.tracker.accounts[device][kind];
+    struct pool_stats pool = *pool_behind((enum kind)kind, device);
+    books_unlock();
+    *stats = (cudapool_stats){.allocations = account.allocations,
+                              .frees = account.frees,
+                              .live_blocks = account.live.blocks,
+                              .live_bytes = account.live.bytes,
+                              .peak_bytes = account.peak_bytes,
+                              .reserved_bytes = pool.reserved_bytes,
+                              .peak_reserved_bytes = pool.peak_reserved_bytes,
+                              .idle_bytes = pool.idle_bytes,
+                              .pool_hits = pool.hits,
+                              .driver_allocations = pool.acquired};
+    return CUDAPOOL_SUCCESS;
+}
+
+EXPORT cudapool_status cudapool_reset_peak(int device)
+{
+    cudapool_status status = check_device(device);
+    if (status != CUDAPOOL_SUCCESS || !session_has_begun)
+        return status;
+    struct pool_stats *pool = &books.devices[device].supply.group.stats;
+    struct pool_stats *pinned = &books.pinned.group.stats;
+    books_lock();
+    tracker_reset_peak(&books.tracker, device, session_time_ms());
+    pool->peak_reserved_bytes = pool->reserved_bytes;
+    pinned->peak_reserved_bytes = pinned->reserved_bytes;
+    books_unlock();
+    return status;
+}
+
+EXPORT cudapool_status cudapool_trim(int device, uint64_t *released_bytes)
+{
+    cudapool_status status = check_device(device);
+    uint64_t bytes =
+        status == CUDAPOOL_SUCCESS ? supply_trim(device) + supply_trim(PINNED_MEMORY) : 0;
+    if (released_bytes)
+        *released_bytes = bytes;
+    return status;
+}
+
+EXPORT cudapool_status cudapool_write_report(const char *path, cudapool_format format)
+{
+    if ((format != CUDAPOOL_FORMAT_TEXT && format != CUDAPOOL_FORMAT_JSON) || (path && !*path))
+        return CUDAPOOL_ERROR_INVALID_VALUE;
+    if (session_is_forked)
+        return CUDAPOOL_ERROR_NOT_INITIALIZED;
+    session_prepare(NULL, true);
+    session_read_options();
+    session_begin();
+    int error = reporting_write_one(path ? path : "stderr", format == CUDAPOOL_FORMAT_JSON);
+    if (error)
+        errno = error;
+    return error ? CUDAPOOL_ERROR_CANNOT_WRITE : CUDAPOOL_SUCCESS;
+}
+
+EXPORT cudapool_status cudapool_lookup(const void *pointer, cudapool_block *block)
+{
+    if (!block || session_is_forked)
+        return block ? CUDAPOOL_ERROR_NOT_INITIALIZED : CUDAPOOL_ERROR_INVALID_VALUE;
+    books_lock();
+    const struct block *holder = books_find_holder((uintptr_t)pointer);
+    struct span span = holder ? (struct span){holder->key, holder->key + holder->size}
+                              : vmm_find_mapping((uintptr_t)pointer, &holder);
+    if (holder)
+        *block =
+            (cudapool_block){(void *)span.low, span.high - span.low,
+                             (cudapool_kind)holder->site->origin.kind, holder->site->origin.device};
+    books_unlock();
+    return holder ? CUDAPOOL_SUCCESS : CUDAPOOL_ERROR_NOT_FOUND;
+}

@@ -1,0 +1,136 @@
+/* The driver refuses a copy or a memset that runs past an allocation, but it knows only slabs. */
+#include "interpose/bounds.h"
+
+#include "interpose/capture.h"
+#include "interpose/driver.h"
+#include "interpose/identity.h"
+
+enum { OPERANDS = 2 };
+
+/* Finds the good span that holds the bytes, and keeps it in this thread's slot for the operand. */
+static bool fits(int operand, uint64_t address, uint64_t bytes, bool may_be_pageable)
+{
+    struct span *spans = this_thread.spans, displaced = spans[operand];
+    uint64_t epoch = atomic_load_explicit(&books.layout_epoch, memory_order_relaxed);
+    for (int i = 0; this_thread.span_epoch != epoch && i < CHECKED_SPANS; i++)
+        spans[i].high = displaced.high = 0;
+    this_thread.span_epoch = epoch;
+    int slot = 0;
+    while (slot < CHECKED_SPANS && !span_holds(&spans[slot], address, bytes))
+        slot++;
+    if (slot < CHECKED_SPANS) {
+        spans[operand] = spans[slot];
+        spans[slot] = displaced;
+    }
+    if (slot < CHECKED_SPANS || !bytes)
+        return true;
+    struct location location = identity_of(address);
+    /* Outside any allocation, a host address is pageable memory to the driver. */
+    if (location.in_slab && !location.in_block)
+        return location.is_pinned && may_be_pageable;
+    if (!location.is_leaving) {
+        spans[OPERANDS + this_thread.next_span++ % (CHECKED_SPANS - OPERANDS)] = displaced;
+        spans[operand] = (struct span){location.base, location.base + location.size};
+    }
+    return !location.in_block || bytes <= location.base + location.size - address;
+}
+
+static bool is_good(uint64_t address, uint64_t bytes)
+{
+    return fits(0, address, bytes, true);
+}
+
+static CUresult verdict(struct call *call, bool in_bounds)
+{
+    /* A captured call is checked by the graph, if at all. */
+    if (in_bounds || (call->hook->stream && capture_includes(call_stream(call))))
+        return call_retrying(call);
+    CUresult result = driver_check_context();
+    return result == CUDA_SUCCESS ? CUDA_ERROR_INVALID_VALUE : result;
+}
+
+static CUresult check_rows(struct call *call, bool may_be_pageable)
+{
+    const struct hook *hook = call->hook;
+    uint64_t bytes = bounds_extent(call);
+    return verdict(call, fits(0, call_argument(call, hook->first), bytes, may_be_pageable) &&
+                             (!hook->second ||
+                              fits(1, call_argument(call, hook->second), bytes, may_be_pageable)));
+}
+
+CUresult bounds_check(struct call *call)
+{
+    return check_rows(call, true);
+}
+
+CUresult bounds_check_mapped(struct call *call)
+{
+    return check_rows(call, false);
+}
+
+/* One side of a 2D or 3D copy. */
+struct side {
+    CUmemorytype type;
+    const void *host;
+    CUdeviceptr device;
+    uint64_t x, y, z, pitch, rows;
+};
+
+static bool side_is_good(struct side side, uint64_t width, uint64_t height, uint64_t depth)
+{
+    if (side.type == CU_MEMORYTYPE_ARRAY || !width || !height || !depth)
+        return true;
+    uint64_t base = side.type == CU_MEMORYTYPE_HOST ? (uintptr_t)side.host : side.device;
+    uint64_t rows = side.rows ? side.rows : height, pitch = side.pitch ? side.pitch : width;
+    uint64_t start = multiply_add(multiply_add(side.z, rows, side.y), pitch, side.x);
+    uint64_t bytes = multiply_add(multiply_add(depth - 1, rows, height - 1), pitch, width);
+    if (is_good(base, multiply_add(start, 1, bytes)))
+        return true;
+    /* The base may lie outside the allocation, so long as the first byte does not. */
+    return !identity_of(base).in_block && is_good(base + start, bytes);
+}
+
+#define FLAT_SIDE(copy, end)                                                                    \
+    (struct side)                                                                               \
+    {                                                                                           \
+        (copy)->end##MemoryType, (copy)->end##Host, (copy)->end##Device, (copy)->end##XInBytes, \
+            (copy)->end##Y, 0, (copy)->end##Pitch, 0                                            \
+    }
+#define DEEP_SIDE(copy, end)                                                                    \
+    (struct side)                                                                               \
+    {                                                                                           \
+        (copy)->end##MemoryType, (copy)->end##Host, (copy)->end##Device, (copy)->end##XInBytes, \
+            (copy)->end##Y, (copy)->end##Z, (copy)->end##Pitch, (copy)->end##Height             \
+    }
+#define BOTH_ARE_GOOD(copy, SIDE, depth)                                                       \
+    (!(copy) || (side_is_good(SIDE(copy, src), (copy)->WidthInBytes, (copy)->Height, depth) && \
+                 side_is_good(SIDE(copy, dst), (copy)->WidthInBytes, (copy)->Height, depth)))
+
+CUresult bounds_check_2d(struct call *call)
+{
+    const CUDA_MEMCPY2D *copy = (const void *)call->args[0];
+    return verdict(call, BOTH_ARE_GOOD(copy, FLAT_SIDE, 1));
+}
+
+CUresult bounds_check_3d(struct call *call)
+{
+    const CUDA_MEMCPY3D *copy = (const void *)call->args[0];
+    return verdict(call, BOTH_ARE_GOOD(copy, DEEP_SIDE, copy->Depth));
+}
+
+CUresult bounds_check_3d_peer(struct call *call)
+{
+    const CUDA_MEMCPY3D_PEER *copy = (const void *)call->args[0];
+    return verdict(call, BOTH_ARE_GOOD(copy, DEEP_SIDE, copy->Depth));
+}
+
+CUresult bounds_check_batch(struct call *call)
+{
+    const CUdeviceptr *targets = (const void *)call->args[0],
+                      *sources = (const void *)call->args[1];
+    const size_t *sizes = (const void *)call->args[2];
+    bool in_bounds = true;
+    for (size_t i = 0; targets && sources && sizes && in_bounds && i < call->args[3]; i++)
+        in_bounds = is_good(targets[i], sizes[i]) && is_good(sources[i], sizes[i]);
+    return verdict(call, in_bounds);
+}

@@ -1,0 +1,44 @@
+/* The quick half of the bounds checks. It is inline, so that each hook gets it with its own
+ * argument positions filled in. */
+#ifndef INTERPOSE_BOUNDS_H
+#define INTERPOSE_BOUNDS_H
+
+#include "interpose/books.h"
+
+/* a * b + c, or the most that there is. */
+static inline uint64_t multiply_add(uint64_t a, uint64_t b, uint64_t c)
+{
+    return __builtin_mul_overflow(a, b, &a) || __builtin_add_overflow(a, c, &a) ? UINT64_MAX : a;
+}
+
+/* The bytes that a call touches from each of its addresses. */
+static ALWAYS_INLINE uint64_t bounds_extent(const struct call *call)
+{
+    const struct hook *hook = call->hook;
+    uint64_t bytes =
+        multiply_add(hook->count ? call_argument(call, hook->count) : 1, hook->unit, 0);
+    if (!hook->height || !bytes)
+        return bytes;
+    uint64_t height = call_argument(call, hook->height);
+    return height ? multiply_add(height - 1, call_argument(call, hook->pitch), bytes) : 0;
+}
+
+static inline bool span_holds(const struct span *span, uint64_t address, uint64_t bytes)
+{
+    return address >= span->low && address < span->high && bytes <= span->high - address;
+}
+
+/* Spans that this thread has found good stay so until the layout changes, and need no lock. This
+ * tries those that served the last call. */
+static ALWAYS_INLINE bool bounds_pass_quickly(const struct call *call)
+{
+    uint64_t bytes = bounds_extent(call);
+    const struct hook *hook = call->hook;
+    return this_thread.span_epoch ==
+               atomic_load_explicit(&books.layout_epoch, memory_order_relaxed) &&
+           span_holds(&this_thread.spans[0], call_argument(call, hook->first), bytes) &&
+           (!hook->second ||
+            span_holds(&this_thread.spans[1], call_argument(call, hook->second), bytes));
+}
+
+#endif

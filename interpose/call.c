@@ -1,0 +1,44 @@
+/* Passing a call on to the driver. */
+#include "interpose/call.h"
+
+#include "interpose/driver.h"
+#include "interpose/supply.h"
+#include "interpose/thread.h"
+
+__thread struct thread this_thread;
+
+CUresult call_own(struct call *call)
+{
+    return call_function(driver.own[call->hook->id], call);
+}
+
+CUresult call_driver(struct call *call)
+{
+    void *next = driver.next[call->hook->id];
+    if (next == driver.own[call->hook->id])
+        return call_function(next, call);
+    const struct call *outer = this_thread.forwarding;
+    this_thread.forwarding = call;
+    CUresult result = call_function(next, call);
+    this_thread.forwarding = outer;
+    return result;
+}
+
+CUresult call_retrying(struct call *call)
+{
+    CUresult result = call_driver(call);
+    return result == CUDA_ERROR_OUT_OF_MEMORY ? call_again(call) : result;
+}
+
+CUresult call_again(struct call *call)
+{
+    CUresult result = CUDA_ERROR_OUT_OF_MEMORY;
+    CUdevice device;
+    if (call->hook->device)
+        device = (CUdevice)call_argument(call, call->hook->device);
+    else if (driver.get_device(&device) != CUDA_SUCCESS)
+        device = EVERY_DEVICE;
+    for (int tries = 0; result == CUDA_ERROR_OUT_OF_MEMORY && supply_reclaim(device, &tries);)
+        result = call_driver(call);
+    return result;
+}

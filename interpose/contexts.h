@@ -1,0 +1,41 @@
+/* The records of contexts and devices.  */
+#ifndef INTERPOSE_CONTEXTS_H
+#define INTERPOSE_CONTEXTS_H
+
+#include "interpose/books.h"
+#include "interpose/driver.h"
+
+/* NULL if there is no record. This one needs no lock, and may be called with it. */
+static inline struct context *context_find(CUcontext handle)
+{
+    struct context *context = handle ? books.contexts : NULL;
+    while (context && context->handle != handle)
+        context = context->next;
+    return context;
+}
+
+/* Makes a record for a context that was created unseen. NULL if it is unusable. */
+RARE struct context *context_adopt(CUcontext handle);
+
+static inline struct context *context_of(CUcontext handle)
+{
+    struct context *context = context_find(handle);
+    return context || !handle ? context : context_adopt(handle);
+}
+
+/* NULL if the thread has none, or it cannot be recorded; the driver then gives the verdict. */
+static inline struct context *context_current(void)
+{
+    CUcontext handle;
+    return driver.get_current(&handle) == CUDA_SUCCESS ? context_of(handle) : NULL;
+}
+
+struct context *context_of_stream(CUstream stream);
+
+/* Locked. */
+void context_remove_visitor(struct context *host, CUcontext visitor);
+
+/* Learns the device's capacity and sets its caps. False if there is no such device. */
+bool device_prepare(int device);
+
+#endif

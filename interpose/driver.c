@@ -1,0 +1,87 @@
+#include "interpose/driver.h"
+
+#include "interpose/loader.h"
+
+#include <dlfcn.h>
+
+struct driver driver;
+
+static CUresult absent(void)
+{
+    return CUDA_ERROR_NOT_FOUND;
+}
+
+static void *find_call(void *library, const char *name)
+{
+    void *function = loader_dlsym(library, name);
+    return function ? function : (void *)absent;
+}
+
+/* Nsight Compute gives the program a stand-in for the driver, or the driver itself, depending on
+ * how it is asked. So the driver is whichever object the program's look-up led to. */
+static void *driver_behind(const void *function)
+{
+    Dl_info info, other;
+    void *library = function && dladdr(function, &info) ? loader_reopen(info.dli_fname) : NULL;
+    static const char *const marks[] = {"cuInit", "cuDriverGetVersion", "cuGetProcAddress"};
+    for (size_t i = 0; library && i < sizeof marks / sizeof *marks; i++)
+        if (!dladdr(loader_dlsym(library, marks[i]), &other) || other.dli_fbase != info.dli_fbase) {
+            dlclose(library);
+            return NULL;
+        }
+    return library;
+}
+
+bool driver_bind(struct driver *bound, const void *found, bool may_load)
+{
+    /* The handle is never closed: the pool outlives any plugin that loaded the driver. */
+    void *library = driver_behind(found);
+    if (!library)
+        library = dlopen("libcuda.so.1", RTLD_LAZY | (may_load ? 0 : RTLD_NOLOAD));
+    if (!library)
+        return false;
+    void *real = loader_reopen("libcuda.so.1");
+    /* An interposer forwards by RTLD_NEXT, which finds no driver that a runtime loaded locally. */
+    bool is_global = loader_dlsym(RTLD_NEXT, "cuDriverGetVersion");
+    for (int id = 0; id < HOOK_COUNT; id++) {
+        void *own = loader_dlsym(library, hooks[id].name);
+        void *next = is_global ? loader_dlsym(RTLD_NEXT, hooks[id].name) : NULL;
+        bound->own[id] = own;
+        bound->behind[id] = own && real ? loader_dlsym(real, hooks[id].name) : NULL;
+        bound->next[id] = own && next && next != own && loader_is_preloaded(next) ? next : own;
+        bound->direct[id] = bound->next[id] == own ? own : NULL;
+    }
+#define BIND_CALL(field, symbol, parameters) bound->field = find_call(library, symbol);
+    DRIVER_CALLS(BIND_CALL)
+    return true;
+}
+
+int driver_relax(void)
+{
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    return driver.exchange_capture_mode(&mode) == CUDA_SUCCESS ? (int)mode : -1;
+}
+
+void driver_restore(int mode)
+{
+    CUstreamCaptureMode previous = (CUstreamCaptureMode)mode;
+    if (mode >= 0)
+        driver.exchange_capture_mode(&previous);
+}
+
+static CUresult call_if_present(struct call *call)
+{
+    return driver.own[call->hook->id] ? call_driver(call) : CUDA_ERROR_NOT_FOUND;
+}
+
+CUresult driver_allocate(bool pinned, unsigned flags, uint64_t size, uint64_t *address)
+{
+    const struct hook *hook = &hooks[pinned ? HOOK_MemHostAlloc : HOOK_MemAlloc_v2];
+    return call_if_present(&(struct call){hook, {(uintptr_t)address, size, flags}});
+}
+
+CUresult driver_free(bool pinned, uint64_t address)
+{
+    const struct hook *hook = &hooks[pinned ? HOOK_MemFreeHost : HOOK_MemFree_v2];
+    return call_if_present(&(struct call){hook, {address}});
+}

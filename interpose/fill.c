@@ -1,0 +1,34 @@
+#include "interpose/fill.h"
+
+#include "interpose/driver.h"
+#include "interpose/options.h"
+
+#include <string.h>
+
+/* NaN as any floating-point type, and -1 as an integer. */
+enum { POISON = 0xff };
+
+/* On a stream of its own, so that the block is ready for any stream and no other work is awaited.
+ */
+static void fill_now(uint64_t address, unsigned char value, uint64_t size)
+{
+    CUstream stream;
+    if (driver.create_stream(&stream, CU_STREAM_NON_BLOCKING) != CUDA_SUCCESS)
+        return;
+    driver.set_bytes(address, value, size, stream);
+    driver.synchronize_stream(stream);
+    driver.destroy_stream(stream);
+}
+
+void fill_block(uint64_t address, const struct request *request)
+{
+    unsigned char value = options.fill == FILL_POISON ? POISON : 0;
+    int mode = driver_relax();
+    if (request->kind == KIND_DEVICE)
+        fill_now(address, value, request->size);
+    else if (request->kind == KIND_ASYNC)
+        driver.set_bytes(address, value, request->size, request->stream);
+    else if (request->kind == KIND_PINNED && !(request->flags & BLOCK_REGISTERED))
+        memset((void *)address, value, request->size);
+    driver_restore(mode);
+}

@@ -1,0 +1,14 @@
+/* Making a block look like an allocation of its own, and a slab's other bytes like none. */
+#ifndef INTERPOSE_IDENTITY_H
+#define INTERPOSE_IDENTITY_H
+
+#include "interpose/books.h"
+
+/* Like books_locate, and it also knows blocks that are imported or being freed on a stream. */
+struct location identity_of(uint64_t address);
+
+/* Locates the call's address. If it is in a slab and in no block, swaps it for an address that the
+ * driver knows nothing of, so that the refusal is the driver's own. */
+struct location identity_locate(struct call *call);
+
+#endif

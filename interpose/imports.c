@@ -1,0 +1,204 @@
+#include "interpose/imports.h"
+
+#include "interpose/contexts.h"
+#include "interpose/notice.h"
+#include "interpose/session.h"
+#include "interpose/sharing.h"
+#include "interpose/supply.h"
+#include "report/strings.h"
+#include "report/writer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct import {
+    struct import *next;
+    uint64_t address, size, slab_base, serial;
+    const struct context *context;
+    unsigned opens;
+};
+
+/* The books' lock guards these. */
+static struct import *imports;
+
+/* A ticket comes from another process, so nothing in it is trusted. */
+static bool read_record(const struct ticket *ticket, struct export_record *record)
+{
+    char path[64], target[64] = {0};
+    struct writer writer = writer_for_string(path, sizeof path);
+    print(&writer, "/proc/%d/fd/%d", ticket->pid, ticket->descriptor);
+    /* Opening a device or a pipe could have effects of its own. */
+    if (readlink(path, target, sizeof target - 1) < 0 ||
+        !starts_with(target, "/memfd:" RECORDS_NAME))
+        return false;
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (descriptor < 0)
+        return false;
+    struct stat file;
+    bool is_read = !fstat(descriptor, &file) && S_ISREG(file.st_mode) &&
+                   (file.st_uid == geteuid() || geteuid() == 0) &&
+                   pread(descriptor, record, sizeof *record,
+                         (off_t)(ticket->slot * sizeof *record)) == sizeof *record;
+    close(descriptor);
+    return is_read && record->serial && record->secret == ticket->secret &&
+           record->serial == ticket->serial;
+}
+
+static CUresult open_in_driver(enum hook_id id, CUdeviceptr *address, CUipcMemHandle handle,
+                               unsigned flags)
+{
+    CUresult (*open_handle)(CUdeviceptr *, CUipcMemHandle, unsigned) =
+        this_thread.forwarding && this_thread.forwarding->hook->id == id ? driver.own[id]
+                                                                         : driver.next[id];
+    const struct call *outer = this_thread.forwarding;
+    this_thread.forwarding = &(struct call){.hook = &hooks[id]};
+    CUresult result = open_handle(address, handle, flags);
+    for (int tries = 0; result == CUDA_ERROR_OUT_OF_MEMORY && !session_is_forked &&
+                        supply_reclaim(EVERY_DEVICE, &tries);)
+        result = open_handle(address, handle, flags);
+    this_thread.forwarding = outer;
+    return result;
+}
+
+static bool lies_in_slab(const struct export_record *record, CUdeviceptr base)
+{
+    size_t size;
+    return driver.get_attribute(&size, CU_POINTER_ATTRIBUTE_RANGE_SIZE, base) == CUDA_SUCCESS &&
+           record->offset < size && record->size <= size - record->offset;
+}
+
+/* Locked. */
+static struct import **find(uint64_t address, const struct context *context)
+{
+    struct import **link = &imports;
+    while (*link && ((*link)->address != address || (context && (*link)->context != context)))
+        link = &(*link)->next;
+    return link;
+}
+
+static bool count_open(const struct export_record *record, CUdeviceptr base)
+{
+    const struct context *context = context_current();
+    books_lock();
+    struct import **link = find(base + record->offset, context);
+    if (!*link && (*link = malloc(sizeof **link)))
+        **link = (struct import){.address = base + record->offset,
+                                 .size = record->size,
+                                 .slab_base = base,
+                                 .serial = ++books.tracker.last_serial,
+                                 .context = context};
+    bool is_counted = *link;
+    if (is_counted)
+        (*link)->opens++;
+    books_change_layout();
+    books_unlock();
+    return is_counted;
+}
+
+static CUresult open_ticket(enum hook_id id, CUdeviceptr *address, const struct ticket *ticket,
+                            unsigned flags)
+{
+    static atomic_bool has_warned;
+    struct export_record record;
+    CUdeviceptr base;
+    if (!read_record(ticket, &record)) {
+        if (!atomic_exchange(&has_warned, true))
+            notice("an IPC handle from process %d cannot be opened: its block has been freed, or "
+                   "that process has ended or is another user's or container's. For the last two, "
+                   "run it with CUDAPOOL_MAX_SHARED=0",
+                   ticket->pid);
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+    CUresult result = open_in_driver(id, &base, record.slab, flags);
+    if (result != CUDA_SUCCESS)
+        return result;
+    if (!lies_in_slab(&record, base))
+        result = CUDA_ERROR_INVALID_VALUE;
+    else if (!count_open(&record, base))
+        result = CUDA_ERROR_OUT_OF_MEMORY;
+    if (result == CUDA_SUCCESS)
+        *address = base + record.offset;
+    else
+        call_driver(&(struct call){&hooks[HOOK_IpcCloseMemHandle], {base}});
+    return result;
+}
+
+static CUresult open_handle(enum hook_id id, CUdeviceptr *address, CUipcMemHandle handle,
+                            unsigned flags)
+{
+    struct ticket ticket;
+    memcpy(&ticket, &handle, sizeof ticket);
+    if (!address || session_is_forked ||
+        memcmp(ticket.magic, TICKET_MAGIC, sizeof ticket.magic) != 0)
+        return open_in_driver(id, address, handle, flags);
+    int saved = errno;
+    CUresult result = open_ticket(id, address, &ticket, flags);
+    errno = saved;
+    return result;
+}
+
+CUresult imports_open(CUdeviceptr *address, CUipcMemHandle handle, unsigned flags)
+{
+    return open_handle(HOOK_IpcOpenMemHandle_v2, address, handle, flags);
+}
+
+CUresult imports_open_v1(CUdeviceptr *address, CUipcMemHandle handle, unsigned flags)
+{
+    return open_handle(HOOK_IpcOpenMemHandle, address, handle, flags);
+}
+
+/* Locked. */
+static void unlink_import(struct import **link)
+{
+    struct import *import = *link;
+    *link = import->next;
+    free(import);
+}
+
+CUresult imports_close(struct call *call)
+{
+    uint64_t address = call->args[0], serial = 0;
+    books_lock();
+    const struct import *import = *find(address, NULL);
+    if (import) {
+        call->args[0] = import->slab_base;
+        serial = import->serial;
+    }
+    books_unlock();
+    CUresult result = call_driver(call);
+    books_lock();
+    struct import **link = find(address, NULL);
+    if (result == CUDA_SUCCESS && *link && (*link)->serial == serial && !--(*link)->opens)
+        unlink_import(link);
+    books_unlock();
+    return result;
+}
+
+void imports_locate(uint64_t address, struct location *location)
+{
+    uint64_t low = location->base, high = low + location->size;
+    books_lock();
+    const struct import *import = imports;
+    for (; import && address - import->address >= import->size; import = import->next)
+        if (import->address > address)
+            high = import->address < high ? import->address : high;
+        else if (import->address + import->size > low)
+            low = import->address + import->size;
+    *location = import ? (struct location){.in_block = true,
+                                           .base = import->address,
+                                           .size = import->size,
+                                           .serial = import->serial}
+                       : (struct location){.base = low, .size = high - low};
+    books_unlock();
+}
+
+void imports_forget(const struct context *context)
+{
+    for (struct import **link = &imports; *link;)
+        if ((*link)->context == context)
+            unlink_import(link);
+        else
+            link = &(*link)->next;
+}

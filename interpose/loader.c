@@ -1,0 +1,75 @@
+#include "interpose/loader.h"
+
+#include "report/strings.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+
+/* Sanitizers call dlsym before they are ready to run instrumented code. */
+#define EARLY __attribute__((no_sanitize("address", "thread", "undefined")))
+
+/* Interposers define their symbols without a version. */
+EARLY static void *glibc_function(const char *name)
+{
+    static const char *const versions[] = {"GLIBC_2.34", "GLIBC_2.2.5", "GLIBC_2.17"};
+    void *function = NULL;
+    for (unsigned i = 0; !function && i < sizeof versions / sizeof *versions; i++)
+        function = dlvsym(RTLD_DEFAULT, name, versions[i]);
+    return function;
+}
+
+EARLY static dlsym_function *glibc_dlsym(void)
+{
+    static dlsym_function *cached;
+    dlsym_function *function = __atomic_load_n(&cached, __ATOMIC_RELAXED);
+    if (!function) {
+        function = glibc_function("dlsym");
+        __atomic_store_n(&cached, function, __ATOMIC_RELAXED);
+    }
+    return function;
+}
+
+void *loader_reopen(const char *path)
+{
+    void *(*open_library)(const char *, int) = glibc_function("dlopen");
+    return open_library ? open_library(path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+}
+
+EARLY void *loader_dlsym(void *handle, const char *name)
+{
+    /* Volatile rules out a tail call: RTLD_NEXT must see this library as the caller. */
+    void *volatile address = glibc_dlsym()(handle, name);
+    return address;
+}
+
+EARLY dlsym_function *loader_next_dlsym(void)
+{
+    static dlsym_function *cached;
+    dlsym_function *function = __atomic_load_n(&cached, __ATOMIC_RELAXED);
+    if (!function) {
+        function = loader_dlsym(RTLD_NEXT, "dlsym");
+        function = function ? function : glibc_dlsym();
+        __atomic_store_n(&cached, function, __ATOMIC_RELAXED);
+    }
+    return function;
+}
+
+void loader_clear_error(void)
+{
+    /* glibc frees a message only at the next call, and LeakSanitizer would blame the program. */
+    if (dlerror())
+        (void)dlerror();
+}
+
+bool loader_is_ours(const void *address)
+{
+    extern const char __ehdr_start[] __attribute__((visibility("hidden")));
+    extern const char _end[] __attribute__((visibility("hidden")));
+    return (uintptr_t)address >= (uintptr_t)__ehdr_start && (uintptr_t)address < (uintptr_t)_end;
+}
+
+bool loader_is_preloaded(const void *address)
+{
+    Dl_info info;
+    return dladdr(address, &info) && contains(getenv("LD_PRELOAD"), file_name(info.dli_fname));
+}

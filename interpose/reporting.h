@@ -1,0 +1,23 @@
+/* Taking reports and sending them where the options say. One report runs at a time. None of this
+ * calls CUDA, and all but reporting_begin is safe in a signal handler. Hold no lock. */
+#ifndef INTERPOSE_REPORTING_H
+#define INTERPOSE_REPORTING_H
+
+#include "report/snapshot.h"
+
+/* Claims the output files, opens the trace and reads the suppressions. */
+void reporting_begin(void);
+
+/* Writes the text and JSON reports, and unless it is a request ends the trace. True if anything
+ * has leaked. */
+bool reporting_write_all(enum ending ending, int signal);
+
+/* Returns 0 or an errno. */
+int reporting_write_one(const char *path, bool as_json);
+
+/* Calls use with a snapshot that is not yet digested, holding the report's lock and on a stack
+ * large enough to name it. False if that lock could not be had. */
+bool reporting_with_snapshot(enum ending ending, void (*use)(struct snapshot *, void *),
+                             void *data);
+
+#endif

@@ -1,0 +1,153 @@
+#include "interpose/runtime.h"
+
+#include "interpose/gl.h"
+#include "interpose/notice.h"
+#include "interpose/options.h"
+#include "interpose/release.h"
+#include "interpose/session.h"
+
+#include <driver_types.h>
+#include <errno.h>
+
+#define CALLER __builtin_extract_return_addr(__builtin_return_address(0))
+
+/* Set once a runtime has reached the driver by a route of its own. */
+static atomic_bool any_bypassed;
+
+struct forwarded {
+    enum runtime_call call;
+    const void *caller;
+    cudaError_t result;
+    bool bypassed; /* no driver hook saw it, and the library is at work */
+};
+
+static ALWAYS_INLINE struct forwarded forward(enum runtime_call call, const void *caller,
+                                              uintptr_t a1, uintptr_t a2, uintptr_t a3,
+                                              uintptr_t a4)
+{
+    struct forwarded done = {call, caller, cudaErrorInitializationError, false};
+    cudaError_t (*function)(uintptr_t, uintptr_t, uintptr_t, uintptr_t) =
+        runtime_find(call, caller);
+    if (function) {
+        unsigned passes = this_thread.passes;
+        done.result = function(a1, a2, a3, a4);
+        done.bypassed =
+            passes == this_thread.passes && !session_is_forked && !this_thread.holds_books;
+    }
+    return done;
+}
+
+static bool should_count(const struct forwarded *done)
+{
+    if (!done->bypassed || done->result != cudaSuccess)
+        return false;
+    int saved = errno;
+    session_read_options();
+    errno = saved;
+    return options.mode != MODE_OFF;
+}
+
+static void count_allocation(const struct forwarded *done, uint64_t key, struct request request)
+{
+    int saved = errno;
+    session_begin();
+    if (!atomic_exchange(&any_bypassed, true))
+        notice_remember("a CUDA runtime reached the driver by a route that cannot be hooked. Its "
+                        "cudaMalloc and GL calls are counted, but not pooled or limited");
+    cudaError_t (*get_device)(int *) = runtime_find(RUNTIME_GET_DEVICE, done->caller);
+    if (!get_device || get_device(&request.device) != cudaSuccess)
+        request.device = 0;
+    request.stack = stack_capture();
+    if (request.device < MAX_DEVICES)
+        books_enter(key, &request);
+    errno = saved;
+}
+
+/* A free that comes after the runtime has unloaded is still no leak. */
+static cudaError_t count_release(struct forwarded done, uint64_t key, uint64_t serial)
+{
+    bool too_late = done.result == cudaErrorCudartUnloading;
+    if (done.bypassed && key && session_has_begun && (too_late || (serial && !done.result))) {
+        int saved = errno;
+        release_record(key, serial);
+        errno = saved;
+    }
+    return done.result;
+}
+
+/* The record to end if the call succeeds; by then its key may be another's. */
+static uint64_t serial_before(uint64_t key)
+{
+    return any_bypassed && !session_is_forked ? books_serial_of(key) : 0;
+}
+
+EXPORT cudaError_t cudaMalloc(void **pointer, size_t size);
+cudaError_t cudaMalloc(void **pointer, size_t size)
+{
+    struct forwarded done = forward(RUNTIME_cudaMalloc, CALLER, (uintptr_t)pointer, size, 0, 0);
+    if (size && should_count(&done))
+        count_allocation(&done, (uintptr_t)*pointer,
+                         (struct request){.kind = KIND_DEVICE, .size = size});
+    return done.result;
+}
+
+EXPORT cudaError_t cudaFree(void *pointer);
+cudaError_t cudaFree(void *pointer)
+{
+    uint64_t key = (uintptr_t)pointer, serial = serial_before(key);
+    /* Such a runtime would hand a pooled pointer to the real free. */
+    if (serial && books_locate(key).in_slab)
+        return (cudaError_t)release_device(&(struct call){&hooks[HOOK_MemFree_v2], {key}});
+    return count_release(forward(RUNTIME_cudaFree, CALLER, key, 0, 0, 0), key, serial);
+}
+
+EXPORT cudaError_t cudaGLRegisterBufferObject(unsigned buffer);
+cudaError_t cudaGLRegisterBufferObject(unsigned buffer)
+{
+    struct forwarded done = forward(RUNTIME_cudaGLRegisterBufferObject, CALLER, buffer, 0, 0, 0);
+    if (should_count(&done))
+        count_allocation(&done, gl_legacy_key(buffer), gl_request(buffer, GL_TARGET_BUFFER));
+    return done.result;
+}
+
+EXPORT cudaError_t cudaGLUnregisterBufferObject(unsigned buffer);
+cudaError_t cudaGLUnregisterBufferObject(unsigned buffer)
+{
+    uint64_t key = any_bypassed && !session_is_forked ? gl_find_legacy(buffer) : 0;
+    uint64_t serial = serial_before(key);
+    return count_release(forward(RUNTIME_cudaGLUnregisterBufferObject, CALLER, buffer, 0, 0, 0),
+                         key, serial);
+}
+
+EXPORT cudaError_t cudaGraphicsGLRegisterBuffer(void **resource, unsigned buffer, unsigned flags);
+cudaError_t cudaGraphicsGLRegisterBuffer(void **resource, unsigned buffer, unsigned flags)
+{
+    struct forwarded done = forward(RUNTIME_cudaGraphicsGLRegisterBuffer, CALLER,
+                                    (uintptr_t)resource, buffer, flags, 0);
+    if (should_count(&done))
+        count_allocation(&done, key_of(KEY_GL_RESOURCE, (uintptr_t)*resource),
+                         gl_request(buffer, GL_TARGET_BUFFER));
+    return done.result;
+}
+
+EXPORT cudaError_t cudaGraphicsGLRegisterImage(void **resource, unsigned image, unsigned target,
+                                               unsigned flags);
+cudaError_t cudaGraphicsGLRegisterImage(void **resource, unsigned image, unsigned target,
+                                        unsigned flags)
+{
+    struct forwarded done = forward(RUNTIME_cudaGraphicsGLRegisterImage, CALLER,
+                                    (uintptr_t)resource, image, target, flags);
+    if (should_count(&done))
+        count_allocation(&done, key_of(KEY_GL_RESOURCE, (uintptr_t)*resource),
+                         gl_request(image, target));
+    return done.result;
+}
+
+EXPORT cudaError_t cudaGraphicsUnregisterResource(void *resource);
+cudaError_t cudaGraphicsUnregisterResource(void *resource)
+{
+    uint64_t key = key_of(KEY_GL_RESOURCE, (uintptr_t)resource), serial = serial_before(key);
+    return count_release(
+        forward(RUNTIME_cudaGraphicsUnregisterResource, CALLER, (uintptr_t)resource, 0, 0, 0), key,
+        serial);
+}

@@ -1,0 +1,139 @@
+#include "interpose/session.h"
+
+#include "interpose/destinations.h"
+#include "interpose/driver.h"
+#include "interpose/loader.h"
+#include "interpose/notice.h"
+#include "interpose/options.h"
+#include "interpose/reporting.h"
+#include "interpose/sanitizer.h"
+#include "interpose/signals.h"
+#include "tracker/stack.h"
+#include "tracker/unwind.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+atomic_bool session_has_begun, session_is_exiting;
+bool session_is_forked;
+uint64_t session_start_ms;
+
+static void complain(const char *line)
+{
+    notice("%s", line);
+}
+
+static void read_options(void)
+{
+    options_read(complain);
+}
+
+void session_read_options(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, read_options);
+}
+
+/* The loader's lock is held while a library's constructor runs, and a constructor may use CUDA.
+ * So no thread may wait for another that is using the loader: each does that work itself, and the
+ * first to finish publishes it. */
+RARE bool session_prepare(const void *found, bool may_load)
+{
+    static atomic_bool is_prepared;
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    if (is_prepared)
+        return true;
+    struct driver bound;
+    if (!driver_bind(&bound, found, may_load))
+        return false;
+    session_read_options();
+    if (options.mode != MODE_OFF)
+        unwind_load(loader_dlsym, options.stack_depth > 0);
+    loader_clear_error();
+    pthread_mutex_lock(&lock);
+    if (!is_prepared)
+        driver = bound;
+    is_prepared = true;
+    pthread_mutex_unlock(&lock);
+    return true;
+}
+
+static void note_exit(void)
+{
+    session_is_exiting = true;
+}
+
+static void begin(void)
+{
+    session_start_ms = session_time_ms();
+    stack_configure((unsigned)options.stack_depth);
+    python_attach(objects_find);
+    sanitizer_detect();
+    reporting_begin();
+    signals_install();
+    (void)atexit(note_exit);
+    session_has_begun = true;
+}
+
+RARE void session_begin_now(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, begin);
+}
+
+static void in_child(void)
+{
+    if (!session_has_begun)
+        return;
+    session_is_forked = true;
+    signals_remove();
+    destinations_drop_claims();
+}
+
+static void flush_unless_busy(FILE *stream)
+{
+    if (!ftrylockfile(stream)) {
+        (void)fflush(stream);
+        funlockfile(stream);
+    }
+}
+
+/* Registered before the loader's own handler, so it runs after every destructor. */
+static void at_very_end(int status, void *unused)
+{
+    (void)unused;
+    if (!session_has_begun || session_is_forked)
+        return;
+    /* Or the report would land in the middle of the program's buffered output. */
+    flush_unless_busy(stdout);
+    flush_unless_busy(stderr);
+    bool leaked = reporting_write_all(ENDED_BY_EXIT, 0);
+    /* glibc lets a handler call exit: it runs the remaining handlers, with the new status. */
+    if (leaked && (status & 0xff) == 0 && options.leak_exit_code)
+        exit((int)options.leak_exit_code);
+}
+
+static void write_help(void)
+{
+    char buffer[4096];
+    struct writer out = {buffer, sizeof buffer, .descriptor = STDERR_FILENO,
+                         .escape = ESCAPE_TERMINAL};
+    session_read_options();
+    options_write_help(&out);
+    writer_flush(&out);
+}
+
+__attribute__((constructor)) static void on_load(void)
+{
+    int saved = errno;
+    destinations_note_start();
+    modules_note_startup();
+    pthread_atfork(NULL, NULL, in_child);
+    on_exit(at_very_end, NULL);
+    if (options_want_help())
+        write_help();
+    errno = saved;
+}

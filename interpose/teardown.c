@@ -1,0 +1,166 @@
+/* The end of a context takes its slabs and blocks with it. */
+#include "interpose/capture.h"
+#include "interpose/contexts.h"
+#include "interpose/imports.h"
+#include "interpose/lanes.h"
+#include "interpose/observers.h"
+#include "interpose/session.h"
+#include "interpose/supply.h"
+
+#include <stdlib.h>
+
+/* Locked. */
+static void forget_blocks(const struct context *context)
+{
+    for (struct block *block = tracker_next(&books.tracker, NULL), *next; block; block = next) {
+        next = tracker_next(&books.tracker, block);
+        if (block_context(block) != context)
+            continue;
+        /* The runtime's own exit handler is no reset, and a later destructor may still free. */
+        if (session_is_exiting)
+            books_orphan(block);
+        else
+            books_evict(block, NULL);
+    }
+}
+
+/* Locked. */
+static void forget(struct context *context)
+{
+    supply_forget(&context->source);
+    for (int flags = 0; flags < PINNED_FLAG_SETS; flags++)
+        if (context->pinned[flags])
+            supply_forget(context->pinned[flags]);
+    lanes_forget(context);
+    forget_blocks(context);
+    capture_forget(context);
+    imports_forget(context);
+    for (struct context *other = books.contexts; other; other = other->next)
+        context_remove_visitor(other, context->handle);
+    books.live_contexts -= !context->is_green;
+    books_change_layout();
+    context->visitor_count = context->attachments = 0;
+    context->barrier = NULL;
+    context->has_anchor[false] = context->has_anchor[true] = false;
+    context->generation++;
+    context->handle = NULL;
+}
+
+/* Observers hear of a free while the block is still valid. */
+static void announce_frees(const struct context *context)
+{
+    size_t count = 0;
+    books_lock();
+    struct sighting *sightings = calloc(HASH_COUNT(books.tracker.blocks) + 1, sizeof *sightings);
+    struct block *block = NULL;
+    while (sightings && (block = tracker_next(&books.tracker, block)))
+        if (block_context(block) == context && !(block->flags & BLOCK_FREEING)) {
+            sightings[count++] = sighting_of(block);
+            block->flags |= BLOCK_UNOBSERVED;
+        }
+    books_unlock();
+    for (size_t i = 0; i < count; i++)
+        observers_announce(CUDAPOOL_EVENT_FREE, &sightings[i]);
+    free(sightings);
+}
+
+static bool is_active(int device)
+{
+    unsigned flags;
+    int active;
+    CUresult result = driver.get_primary_state(device, &flags, &active);
+    return result == CUDA_SUCCESS ? active : result != CUDA_ERROR_DEINITIALIZED;
+}
+
+/* is_last: the call is expected to end the context. Only a release can turn out otherwise. */
+static CUresult tear_down(struct call *call, struct context *context, bool is_last, bool is_release)
+{
+    if (!context)
+        return call_driver(call);
+    if (is_last && observers_any() && !session_is_exiting)
+        announce_frees(context);
+    books_lock();
+    uint64_t generation = context->generation;
+    int device = context->device;
+    books.teardowns += is_last;
+    if (is_last && !this_thread.awaited) {
+        books_await_zero(&books.devices[device].supply.releasing);
+        books_await_zero(&books.pinned.releasing);
+    }
+    books_unlock();
+    this_thread.awaited++;
+    CUresult result = call_driver(call);
+    bool has_gone = result == CUDA_SUCCESS && !(is_release && is_active(device));
+    this_thread.awaited--;
+    books_lock();
+    if (has_gone && context->generation == generation)
+        forget(context);
+    books.teardowns -= is_last;
+    books_unlock();
+    return result;
+}
+
+static CUresult end_primary(struct call *call, bool is_release)
+{
+    int number = (int)call->args[0];
+    if (number < 0 || number >= MAX_DEVICES)
+        return call_driver(call);
+    struct device *device = &books.devices[number];
+    books_lock();
+    struct context *context = context_find(device->primary);
+    bool is_last = !is_release || device->primary_references <= 1;
+    books_unlock();
+    CUresult result = tear_down(call, context, is_last, is_release);
+    books_lock();
+    if (result == CUDA_SUCCESS && is_release && device->primary_references)
+        device->primary_references--;
+    books_unlock();
+    return result;
+}
+
+CUresult teardown_release_primary(struct call *call)
+{
+    return end_primary(call, true);
+}
+
+CUresult teardown_reset_primary(struct call *call)
+{
+    return end_primary(call, false);
+}
+
+CUresult teardown_destroy(struct call *call)
+{
+    struct context *context = context_find((CUcontext)call->args[0]);
+    books_lock();
+    /* The driver refuses to destroy a primary context. */
+    bool is_last = context && books.devices[context->device].primary != context->handle;
+    books_unlock();
+    return is_last ? tear_down(call, context, true, false) : call_driver(call);
+}
+
+CUresult teardown_attach(struct call *call)
+{
+    CUresult result = call_driver(call);
+    struct context *context = result == CUDA_SUCCESS ? context_current() : NULL;
+    if (context) {
+        books_lock();
+        context->attachments++;
+        books_unlock();
+    }
+    return result;
+}
+
+/* The last detach destroys the context. PyCUDA ends its contexts this way. */
+CUresult teardown_detach(struct call *call)
+{
+    struct context *context = context_find((CUcontext)call->args[0]);
+    books_lock();
+    bool is_attached = context && context->attachments;
+    books_unlock();
+    CUresult result = is_attached ? call_driver(call) : teardown_destroy(call);
+    books_lock();
+    if (is_attached && result == CUDA_SUCCESS && context->attachments)
+        context->attachments--;
+    books_unlock();
+    return result;
+}

@@ -1,0 +1,38 @@
+/* What the library keeps for each thread. It is small, so that a late dlopen can still find room
+ * for it in the static TLS block. */
+#ifndef INTERPOSE_THREAD_H
+#define INTERPOSE_THREAD_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum { CHECKED_SPANS = 6 };
+
+struct thread {
+    const struct call *forwarding; /* the call that another interposer now has from us */
+    const struct scope *scope;
+    uint64_t serial; /* see thread_serial */
+    int id;          /* 0 until it is needed */
+    unsigned passes; /* allocation and release hooks entered */
+    /* Above 0 inside a driver call that others wait for; a callback from it must not wait too. */
+    unsigned awaited;
+    bool in_observer, in_report;
+    volatile bool holds_books; /* or is about to */
+    uint8_t next_span;
+    uint64_t span_epoch;
+    struct span {
+        uint64_t low, high;
+    } spans[CHECKED_SPANS];
+};
+
+extern __thread struct thread this_thread;
+
+/* glibc has gettid only from 2.30. */
+static inline int thread_id(void)
+{
+    return (int)syscall(SYS_gettid);
+}
+
+#endif
