@@ -1,0 +1,147 @@
+"""`cudapool diff`: which sites grew between two runs, and whether that is too much."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
+from typing import NamedTuple
+
+from .errors import CommandError
+from .labels import caveats, space_name, stack_label
+from .matching import Pair, pair_sites
+from .report import Report, Site, error_count
+from .text import counted, remainder, size, size_change, table
+
+SECTIONS = ("leaks", "peak")
+
+_THRESHOLD = re.compile(r"(\d{1,20}(?:\.\d{1,20})?) *(?:(%)|([kmgt])(?:i?b)?|b?)", re.I | re.A)
+
+
+class Threshold(NamedTuple):
+    amount: Fraction
+    is_percentage: bool
+
+    def allowance(self, old_total: int) -> Fraction:
+        return self.amount * old_total / 100 if self.is_percentage else self.amount
+
+
+class Comparison(NamedTuple):
+    lines: list[str]
+    past_threshold: bool
+
+
+class _Change(NamedTuple):
+    site: Site
+    old_bytes: int
+    new_bytes: int
+    more_blocks: int
+    note: str
+
+    @property
+    def growth(self) -> int:
+        return self.new_bytes - self.old_bytes
+
+
+def parse_threshold(text: str) -> Threshold:
+    found = _THRESHOLD.fullmatch(text.strip(" \t\r\n\"'"))
+    if not found:
+        raise CommandError(f"--threshold cannot be '{text}'; it accepts 4096, 16M, 0.5G or 5%")
+    number, percent, unit = found.groups()
+    scale = 1024 ** ("kmgt".index(unit.lower()) + 1) if unit else 1
+    return Threshold(Fraction(number) * scale, bool(percent))
+
+
+def compare(
+    old: Report, new: Report, threshold: Threshold, sections: Sequence[str], top: int
+) -> Comparison:
+    excesses: list[str] = []
+    totals = [("", "old", "new", "change")]
+    details: list[str] = []
+    if "leaks" in sections:
+        changes = _changes(old.leaks, new.leaks)
+        excesses += _leak_excesses(old, new, changes, threshold)
+        totals.append(_total_row("Leaked", old.leaked_bytes, new.leaked_bytes))
+        details += _list_changes("Leaks", changes, top)
+    if "peak" in sections:
+        # Only totals are judged: a peak that moves to another moment changes all of its sites.
+        old_peaks, new_peaks = _peaks(old), _peaks(new)
+        for space in {**old_peaks, **new_peaks}:
+            name, growth = f"{space_name(space)} peak", new_peaks[space] - old_peaks[space]
+            totals.append(_total_row(name, old_peaks[space], new_peaks[space]))
+            if growth > threshold.allowance(old_peaks[space]):
+                excesses.append(f"{name} grew by {size(growth)}")
+        details += _list_changes("Held at the peak", _changes(old.peak, new.peak), top)
+
+    verdict = "; ".join(excesses) or "nothing grew past the threshold"
+    lines = [f"cudapool diff: {verdict}", *_notes(old, new), "", *table("<>>>", totals), *details]
+    return Comparison(lines, bool(excesses))
+
+
+def _changes(old: Iterable[Site], new: Iterable[Site]) -> list[_Change]:
+    changes = [change for pair in pair_sites(old, new) for change in _change_in(pair)]
+    return sorted(changes, key=lambda change: (change.growth < 0, -abs(change.growth)))
+
+
+def _change_in(pair: Pair) -> list[_Change]:
+    old, new = pair
+    site = new or old
+    old_bytes, old_blocks = (old.bytes, old.blocks) if old else (0, 0)
+    new_bytes, new_blocks = (new.bytes, new.blocks) if new else (0, 0)
+    if site is None or (old_bytes, old_blocks) == (new_bytes, new_blocks):
+        return []
+    note = "new" if old is None else "gone" if new is None else ""
+    return [_Change(site, old_bytes, new_bytes, new_blocks - old_blocks, note)]
+
+
+def _leak_excesses(
+    old: Report, new: Report, changes: list[_Change], threshold: Threshold
+) -> list[str]:
+    allowance = threshold.allowance(old.leaked_bytes)
+    growth = new.leaked_bytes - old.leaked_bytes
+    if growth > allowance:
+        return [f"leaks grew by {size(growth)}"]
+    # Fixing one leak must not hide another, and nor must a size that could not be measured.
+    grown = sum(
+        change.growth > allowance
+        or (change.site.size_unknown and change.more_blocks > 0 and not threshold.amount)
+        for change in changes
+    )
+    return [f"{counted(grown, 'leak')} grew"] if grown else []
+
+
+def _peaks(report: Report) -> Counter[str]:
+    """Summed over devices, so that a run on another GPU still compares."""
+    peaks: Counter[str] = Counter()
+    for total in report.totals:
+        peaks[total.space] += total.peak_bytes
+    return peaks
+
+
+def _notes(old: Report, new: Report) -> list[str]:
+    notes = [f"  The old run {note}" for note in caveats(old)]
+    notes += [f"  The new run {note}" for note in caveats(new)]
+    if error_count(old) != error_count(new):
+        notes.append(f"  Errors went from {error_count(old):,} to {error_count(new):,}")
+    return notes
+
+
+def _total_row(name: str, old: int, new: int) -> tuple[str, str, str, str]:
+    return name, size(old), size(new), size_change(new - old)
+
+
+def _list_changes(title: str, changes: list[_Change], top: int) -> list[str]:
+    if not changes:
+        return []
+    rows = [("change", "old", "new", "blocks", "kind", "site")]
+    rows += [
+        (
+            size_change(change.growth),
+            size(change.old_bytes),
+            size(change.new_bytes),
+            f"{change.more_blocks:+,}" if change.more_blocks else "0",
+            change.site.kind,
+            stack_label(change.site.stack) + (f" ({change.note})" if change.note else ""),
+        )
+        for change in changes[:top]
+    ]
+    return ["", title, *table(">>>><<", rows), *remainder(len(changes), top)]

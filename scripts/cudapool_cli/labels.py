@@ -1,0 +1,79 @@
+"""What frames, sites, memory spaces and processes are called, in every view."""
+
+import signal
+from posixpath import basename
+
+from .report import Frame, Report, Stack
+from .text import shorten
+
+NO_STACK = "(no stack)"
+_SPACE_NAMES = {"gpu": "GPU", "managed": "Managed", "pinned": "Pinned", "gl": "GL"}
+_NAME_WIDTH = 60
+
+
+def frame_name(frame: Frame) -> str:
+    name = frame.short or frame.function
+    if name:
+        return name
+    offset = "" if frame.offset is None else hex(frame.offset)
+    return "+".join(filter(None, (basename(frame.module or ""), offset))) or "??"
+
+
+def frame_place(frame: Frame) -> str:
+    """Empty if it would only repeat the frame's name."""
+    if frame.file:
+        return basename(frame.file) + (f":{frame.line}" if frame.line else "")
+    return basename(frame.module or "") if frame.short or frame.function else ""
+
+
+def own_frames(stack: Stack) -> Stack:
+    """The frames in the user's code, or all of them if there are none."""
+    return tuple(frame for frame in stack if not frame.folded) or stack
+
+
+def stack_label(stack: Stack) -> str:
+    """The leading frame, and its caller, which tells apart the users of one allocation helper."""
+    parts = [
+        shorten(f"{shorten(frame_name(frame), _NAME_WIDTH)} {frame_place(frame)}".rstrip(), 120)
+        for frame in own_frames(stack)[:2]
+    ]
+    return " < ".join(parts) or NO_STACK
+
+
+def space_name(space: str) -> str:
+    return _SPACE_NAMES.get(space, space)
+
+
+def space_label(space: str, device: int) -> str:
+    if device < 0:
+        return space_name(space)
+    return f"GPU {device}" if space == "gpu" else f"{space_name(space)} (GPU {device})"
+
+
+def process_label(report: Report) -> str:
+    details = [
+        f"rank {report.rank}" if report.rank is not None else "",
+        f"pid {report.pid}" if report.pid is not None else "",
+        report.host,
+    ]
+    known = ", ".join(filter(None, details))
+    return (report.program or "program") + (f" ({known})" if known else "")
+
+
+def caveats(report: Report) -> list[str]:
+    """Why the report's figures may not be those of a whole, clean run."""
+    notes = []
+    if report.ended_by == "signal":
+        notes.append(f"ended by {_signal_name(report.signal or 0)}, so live blocks count as leaks")
+    elif report.ended_by == "request":
+        notes.append("was still running, so live blocks count as leaks")
+    if not report.complete:
+        notes.append("ran out of host memory, so the figures are incomplete")
+    return notes
+
+
+def _signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"signal {number}"

@@ -1,0 +1,180 @@
+"""The command line: reads the arguments, calls a subcommand, and turns failures into one line."""
+
+import argparse
+import os
+import signal
+from collections.abc import Sequence
+from typing import NoReturn
+
+from . import diff, export, installation, output, run
+from .errors import CommandError
+from .html_page import render_page
+from .merge import Job
+from .reader import read_report
+from .report import SITE_LISTS
+
+PAST_THRESHOLD = 1
+FAILURE = 2
+
+
+def main(arguments: Sequence[str]) -> int:
+    is_run = list(arguments[:1]) == ["run"]
+    failure = run.FAILURE_STATUS if is_run else FAILURE
+    try:
+        return run.run(arguments[1:]) if is_run else _read_reports(arguments)
+    except CommandError as error:
+        output.complain(str(error))
+        return error.status or failure
+    except OSError as error:
+        output.complain(str(error))
+        return failure
+    except MemoryError:
+        output.complain("out of memory")
+        return failure
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+
+
+def _read_reports(arguments: Sequence[str]) -> int:
+    parser = _parser()
+    options = parser.parse_args(arguments)
+    if options.version:
+        output.show([f"cudapool {installation.version()}"])
+        return 0
+    if "handler" not in options:
+        parser.error("choose run, html, diff, merge or export")
+    status: int = options.handler(options)
+    return status
+
+
+def _html(options: argparse.Namespace) -> int:
+    page = render_page(read_report(options.report))
+    if not options.output and not options.report.endswith(".json"):
+        raise CommandError(f"{options.report} does not end in .json, so name the page with -o")
+    path = options.output or options.report.removesuffix(".json") + ".html"
+    output.save(path, page, [options.report])
+    if not options.output:
+        output.show([path])
+    return 0
+
+
+def _diff(options: argparse.Namespace) -> int:
+    threshold = diff.parse_threshold(options.threshold)
+    old, new = read_report(options.old), read_report(options.new)
+    sections = [options.only] if options.only else diff.SECTIONS
+    comparison = diff.compare(old, new, threshold, sections, options.top)
+    output.show(comparison.lines)
+    return PAST_THRESHOLD if comparison.past_threshold else 0
+
+
+def _merge(options: argparse.Namespace) -> int:
+    """One rank that died while writing must not hide the others."""
+    paths = _report_paths(options.reports)
+    job = Job()
+    for path in paths:
+        try:
+            job.add(path, read_report(path))
+        except CommandError as error:
+            output.complain(str(error))
+    if job:
+        output.show(job.describe(options.top))
+    return 0 if len(job) == len(paths) else FAILURE
+
+
+def _export(options: argparse.Namespace) -> int:
+    paths = _report_paths(options.reports)
+    reports = map(read_report, paths)
+    if options.format == "folded":
+        sites = (site for report in reports for site in getattr(report, options.sites or "peak"))
+        content = export.folded_stacks(sites)
+    elif options.sites:
+        raise CommandError("--sites applies only to --format folded")
+    else:
+        content = export.perfetto_trace(reports)
+    output.save(options.output, content, paths)
+    return 0
+
+
+def _report_paths(arguments: Sequence[str]) -> list[str]:
+    """Expands folders, and drops a file that is named twice."""
+    paths: dict[str, str] = {}
+    for argument in arguments:
+        found = [argument]
+        if os.path.isdir(argument):
+            names = sorted(name for name in os.listdir(argument) if name.endswith(".json"))
+            if not names:
+                raise CommandError(f"{argument}: no .json files in this folder")
+            found = [os.path.join(argument, name) for name in names]
+        for path in found:
+            paths.setdefault(os.path.realpath(path), path)
+    return list(paths.values())
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise CommandError(f"{message}; see {self.prog} --help")
+
+
+def _row_count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a number above 0")
+    return int(text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="cudapool",
+        description="Run a CUDA program with a memory pool, and read the reports that it writes.",
+        epilog="Start with: cudapool run --json report.json -- ./app; cudapool html report.json",
+    )
+    parser.add_argument("--version", action="store_true", help="print the version")
+    commands = parser.add_subparsers(metavar="COMMAND")
+
+    def add_command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary)
+
+    def add_top(command: argparse.ArgumentParser) -> None:
+        command.add_argument(
+            "--top", type=_row_count, default=10, metavar="N", help="rows in each list (10)"
+        )
+
+    def add_reports(command: argparse.ArgumentParser) -> None:
+        command.add_argument(
+            "reports", nargs="+", metavar="REPORT", help="a JSON report, or a folder of them"
+        )
+
+    add_command("run", "run a program with the library preloaded")
+
+    command = add_command("html", "turn a report into one offline page")
+    command.set_defaults(handler=_html)
+    command.add_argument("report", metavar="REPORT", help="a JSON report")
+    command.add_argument(
+        "-o", "--output", metavar="PAGE", help="the file to write, or - (REPORT with .html)"
+    )
+
+    command = add_command("diff", "show which sites grew; exit with 1 past a threshold")
+    command.set_defaults(handler=_diff)
+    command.add_argument("old", metavar="OLD", help="the report to compare against")
+    command.add_argument("new", metavar="NEW", help="the report to judge")
+    command.add_argument(
+        "--threshold", default="0", metavar="SIZE", help="growth allowed, such as 16M or 5%% (0)"
+    )
+    command.add_argument("--only", choices=diff.SECTIONS, help="compare just this")
+    add_top(command)
+
+    command = add_command("merge", "show all ranks of a job together, and name the worst")
+    command.set_defaults(handler=_merge)
+    add_reports(command)
+    add_top(command)
+
+    command = add_command("export", "write folded stacks or a Perfetto trace")
+    command.set_defaults(handler=_export)
+    add_reports(command)
+    command.add_argument(
+        "--format", choices=("folded", "perfetto"), default="folded", help="what to write (folded)"
+    )
+    command.add_argument("--sites", choices=SITE_LISTS, help="which stacks to fold (peak)")
+    command.add_argument(
+        "-o", "--output", default=output.STANDARD_OUTPUT, metavar="FILE", help="the file to write"
+    )
+    return parser

@@ -1,0 +1,159 @@
+"""The JSON report as types. docs/report.schema.json says what each key means.
+
+These declarations drive the reader: a field without a default is required, and an `int` may not
+be negative.
+"""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import NamedTuple, NewType, Optional
+
+SCHEMA = 1
+
+Signed = NewType("Signed", int)
+Address = NewType("Address", int)  # a number or a string such as "0x7f00"
+
+
+class Frame(NamedTuple):
+    function: Optional[str] = None
+    short: Optional[str] = None
+    file: Optional[str] = None
+    line: Optional[int] = None
+    module: Optional[str] = None
+    offset: Optional[Address] = None
+    folded: bool = False
+
+
+Stack = tuple[Frame, ...]
+
+
+class Site(NamedTuple):
+    kind: str
+    bytes: int
+    blocks: int
+    stack: Stack
+    space: str = ""
+    device: Signed = Signed(0)
+    scope: Optional[str] = None
+    library: Optional[str] = None
+    released_by_reset: bool = False
+    size_unknown: bool = False
+    owner: Optional[str] = None
+    pattern: Optional[str] = None
+
+
+class Point(NamedTuple):
+    time_ms: int
+    live_bytes: int
+    end_bytes: int
+    reserved_bytes: int = 0
+
+
+class Total(NamedTuple):
+    space: str
+    device: Signed
+    peak_bytes: int
+    live_bytes: int = 0
+    allocations: int = 0
+    frees: int = 0
+    peak_time_ms: int = 0
+    limit_bytes: Optional[int] = None
+    capacity_bytes: Optional[int] = None
+    timeline: tuple[Point, ...] = ()
+
+
+class Memory(NamedTuple):
+    kind: str
+    device: Signed
+    allocations: int
+    frees: int
+    live_bytes: int
+    peak_bytes: int
+
+
+class Slab(NamedTuple):
+    address: Address
+    bytes: int
+    used: tuple[tuple[int, int], ...] = ()
+
+
+class Pool(NamedTuple):
+    kind: str
+    device: Signed
+    peak_reserved_bytes: int
+    driver_allocations: int
+    requests: int = 0
+    hits: int = 0
+    reserved_bytes: int = 0
+    idle_bytes: int = 0
+    estimated_saved_us: Signed = Signed(0)
+    slabs: tuple[Slab, ...] = ()
+    slabs_omitted: int = 0
+
+
+class LibraryShare(NamedTuple):
+    space: str
+    device: Signed
+    bytes: int
+    library: Optional[str] = None
+
+
+class Error(NamedTuple):
+    type: str
+    times: int = 1
+    address: Optional[Address] = None
+    bytes: Optional[int] = None
+    cause: Optional[str] = None
+    stack: Stack = ()
+    allocated_at: Stack = ()
+    freed_at: Stack = ()
+
+
+class Arena(NamedTuple):
+    name: str
+    device: Signed
+    capacity_bytes: int
+    peak_bytes: int
+
+
+class Report(NamedTuple):
+    memory: tuple[Memory, ...]
+    pools: tuple[Pool, ...]
+    leaks: tuple[Site, ...]
+    peak: tuple[Site, ...]
+    errors: tuple[Error, ...]
+    version: str = ""
+    program: str = ""
+    pid: Optional[int] = None
+    host: str = ""
+    rank: Optional[int] = None
+    ended_by: str = "exit"
+    signal: Optional[int] = None
+    duration_ms: int = 0
+    complete: bool = True
+    options: Mapping[str, str] = MappingProxyType({})
+    warnings: tuple[str, ...] = ()
+    advice: tuple[str, ...] = ()
+    leaked_bytes: int = 0
+    leaked_blocks: int = 0
+    totals: tuple[Total, ...] = ()
+    kept: tuple[Site, ...] = ()
+    suppressed: tuple[Site, ...] = ()
+    churn: tuple[Site, ...] = ()
+    peak_by_library: tuple[LibraryShare, ...] = ()
+    errors_omitted: int = 0
+    arenas: tuple[Arena, ...] = ()
+
+
+SITE_LISTS = ("leaks", "peak", "kept", "suppressed", "churn")
+
+# Fields named apart from their key, because every tuple already has a `count`.
+KEY_OF_FIELD = {"times": "count"}
+
+
+def space_of(kind: str) -> str:
+    return "gpu" if kind in ("device", "async", "vmm", "array") else kind
+
+
+def error_count(report: Report) -> int:
+    return sum(error.times for error in report.errors) + report.errors_omitted
