@@ -1,0 +1,58 @@
+/* Test aids of the simulated driver, which is libcuda.so.1 for a machine with no GPU.
+ *
+ * The environment is read once, at the first driver call:
+ *   CUDASIM_DEVICES          number of devices, 0 to 16 (1)
+ *   CUDASIM_MEMORY           bytes of each device; K, M or G may follow (16G)
+ *   CUDASIM_DRIVER_VERSION   such as 12040; cuGetProcAddress hides newer calls (13000)
+ *   CUDASIM_FAIL_CALL        fail the Nth call, counted from 1 as cudasim_calls(NULL) counts
+ *   CUDASIM_FAIL_CODE        the CUresult of that call (999)
+ *   CUDASIM_RUNTIME_BYPASS   1 makes the stand-in runtime use cudasim_private_lookup
+ *
+ * Device memory is host memory, so a test may read and write it directly.
+ *
+ * Any text is a valid module image, and every module has these kernels. Grid sizes are ignored.
+ * A kernel that touches unmapped memory leaves its context with a sticky error 700.
+ *   slow_fill(CUdeviceptr words, uint64_t count, uint32_t value, uint64_t ns, CUdeviceptr gate)
+ *       Waits for ns nanoseconds, or until the 32-bit word at gate (if not 0) is set, then fills.
+ *   count_wrong(CUdeviceptr words, uint64_t count, uint32_t value, CUdeviceptr total)
+ *       Adds the number of words that differ from value to the 32-bit word at total.
+ *   large_stack(CUdeviceptr word)
+ *       Sets the word to 1. Its first launch in a context takes CUDASIM_STACK_BYTES.
+ *   fault(void)
+ */
+#ifndef CUDASIM_H
+#define CUDASIM_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define CUDASIM_CONTEXT_BYTES ((size_t)16 << 20)
+#define CUDASIM_MODULE_BYTES                                            \
+    ((size_t)2 << 20) /* plus N for each ".global ... [N]" of the image \
+                       */
+#define CUDASIM_STACK_BYTES ((size_t)256 << 20)
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* How often a function was called. "cuMemAlloc" covers all its suffixes (_v2, _ptsz, ...). NULL
+ * gives the total, which leaves out look-ups and error names, since those never fail on demand. */
+uint64_t cudasim_calls(const char *name);
+
+/* Makes the next call of one function, named as above, return the CUresult `code`. */
+void cudasim_fail_next(const char *name, int code);
+
+/* Runs callback at the start of each cuMemFree, with no lock held, as tools that patch the driver
+ * do. Frees made by the callback itself do not run it again. NULL removes it. */
+typedef void (*cudasim_free_callback)(unsigned long long address, void *user);
+void cudasim_set_free_callback(cudasim_free_callback callback, void *user);
+
+/* cuGetProcAddress under a name that no interposer knows. NULL if there is no such function. */
+void *cudasim_private_lookup(const char *name, int version);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
