@@ -1,0 +1,21 @@
+# The manual's examples, taken from the pages themselves.
+DOCS_GPU_PROGRAMS := $(B)/docs/sort $(B)/docs/nodes
+
+.PHONY: test-docs option-docs
+test-docs: $(B)/docs/phases $(B)/demo/leaky
+	$(UNITTEST) tests/docs
+
+option-docs: $(B)/libcudapool.so
+	$(PYTHON) -m scripts.write_option_docs $<
+
+gpu-tests: $(DOCS_GPU_PROGRAMS)
+
+$(addprefix $(B)/docs/,phases.c sort.cu nodes.cu): docs/api.md
+	@mkdir -p $(@D)
+	$(PYTHON) -m tests.docs.examples $(@F) >$@
+
+$(B)/docs/phases: $(B)/docs/phases.c $(B)/libcudapool.so
+	$(CC) $(BASE_CFLAGS) -std=c99 $< -L$(B) -lcudapool -Wl,-rpath,'$$ORIGIN/..' $(LDFLAGS) -o $@
+
+$(DOCS_GPU_PROGRAMS): %: %.cu | $(B)/libcudapool.so
+	$(NVCC) $(NVCC_FLAGS) $< -L$(B) -lcudapool -Xlinker -rpath,'$$ORIGIN/..' -o $@

@@ -1,0 +1,58 @@
+"""The manual says what the product does. tests/gpu runs the examples that need a GPU."""
+
+import re
+import tempfile
+import unittest
+from pathlib import Path
+
+from scripts import write_option_docs
+from tests import harness
+from tests.docs.examples import EXAMPLES
+
+PAGES = [harness.ROOT / "README.md", *sorted((harness.ROOT / "docs").glob("*.md"))]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def without_run_details(report):
+    return re.sub(r"\(pid \d+\)|as an estimate: .*", "", report)
+
+
+class Docs(unittest.TestCase):
+    def test_every_example_is_built(self):
+        self.assertEqual(sorted(EXAMPLES), ["nodes.cu", "phases.c", "sort.cu"])
+
+    def test_the_c_example_prints_what_the_page_says(self):
+        result = harness.run_reported([harness.BUILD / "docs/phases"], preload=())
+        self.assertEqual((result.returncode, result.stdout), (0, EXAMPLES["phases.c"].output))
+        self.assertEqual([site["scope"] for site in result.report["peak"]], ["assemble"])
+
+    def test_the_readme_shows_the_demos_report(self):
+        result = harness.run(["./leaky"], cwd=harness.BUILD / "demo")
+        self.assertIn("leaked", result.stderr)
+        self.assertIn(without_run_details(result.stderr), without_run_details(PAGES[0].read_text()))
+
+    def test_the_suppression_example_is_read(self):
+        page = (harness.ROOT / "docs/report.md").read_text()
+        (example,) = re.findall(r"```\n(#.*?leak:.*?)```", page, re.DOTALL)
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder) / "leaks.supp"
+            path.write_text(example.replace("Mesh::upload", "save_checkpoint"))
+            settings = {"CUDAPOOL_SUPPRESSIONS": path}
+            report = harness.run_reported([harness.BUILD / "demo/leaky"], settings).report
+        self.assertEqual((report["warnings"], report["leaks"]), ([], []))
+
+    def test_option_tables_are_the_librarys(self):
+        for path, text in write_option_docs.pages(harness.LIBRARY).items():
+            self.assertEqual(path.read_text(), text, "run make option-docs")
+
+    def test_links_lead_somewhere(self):
+        for page in PAGES:
+            for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+                with self.subTest(page=page.name, link=f"{name}#{anchor}"):
+                    target = page.parent / name if name else page
+                    self.assertTrue(target.exists())
+                    self.assertTrue(not anchor or anchor in anchors(target))
