@@ -81,6 +81,14 @@ static struct context *context_open(CUcontext handle, int device, bool is_green)
     return context;
 }
 
+static bool has_green(int device)
+{
+    books_lock();
+    bool found = device >= 0 && device < MAX_DEVICES && books.devices[device].has_green;
+    books_unlock();
+    return found;
+}
+
 struct context *context_adopt(CUcontext handle)
 {
     bool pushed;
@@ -89,7 +97,8 @@ struct context *context_adopt(CUcontext handle)
                      driver_check_context() == CUDA_SUCCESS &&
                      driver.get_device(&device) == CUDA_SUCCESS;
     driver_leave(pushed);
-    return is_usable ? context_open(handle, device, false) : NULL;
+    /* A green context's stream leads to a handle that the program need never have asked for. */
+    return is_usable ? context_open(handle, device, has_green(device)) : NULL;
 }
 
 struct context *context_of_stream(CUstream stream)

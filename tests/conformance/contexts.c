@@ -159,7 +159,7 @@ CASE(contexts, last_detach_ends_a_context, ANY_FREE)
     MUST(cuCtxDestroy(second));
 }
 
-static bool create_green(CUgreenCtx *green, CUcontext *context)
+static bool create_green(CUgreenCtx *green)
 {
     int version;
     CUdevResource resource;
@@ -167,8 +167,7 @@ static bool create_green(CUgreenCtx *green, CUcontext *context)
     MUST(cuDriverGetVersion(&version));
     if (version >= 12050 && !cuDeviceGetDevResource(0, &resource, CU_DEV_RESOURCE_TYPE_SM) &&
         !cuDevResourceGenerateDesc(&description, &resource, 1) &&
-        !cuGreenCtxCreate(green, description, 0, CU_GREEN_CTX_DEFAULT_STREAM) &&
-        !cuCtxFromGreenCtx(context, *green))
+        !cuGreenCtxCreate(green, description, 0, CU_GREEN_CTX_DEFAULT_STREAM))
         return true;
     skip("the driver made no green context");
     return false;
@@ -178,8 +177,9 @@ CASE(contexts, free_waits_across_green_contexts, WAITING_FREE)
 {
     CUgreenCtx green;
     CUcontext context;
-    if (!create_green(&green, &context))
+    if (!create_green(&green))
         return;
+    MUST(cuCtxFromGreenCtx(&context, green));
     struct row row = row_allocate(3 * MIB);
     MUST(cuCtxSetCurrent(context));
     CUdeviceptr green_block = allocate(1000);
@@ -200,12 +200,10 @@ CASE(contexts, free_waits_across_green_contexts, WAITING_FREE)
     row_free_neighbours(row);
 }
 
-CASE(contexts, green_context_ends, ANY_FREE)
+static void observe_blocks_that_outlive(CUgreenCtx green)
 {
-    CUgreenCtx green;
     CUcontext context;
-    if (!create_green(&green, &context))
-        return;
+    MUST(cuCtxFromGreenCtx(&context, green));
     MUST(cuCtxSetCurrent(context));
     struct row row = row_allocate(1000);
     free_from(context);
@@ -215,6 +213,29 @@ CASE(contexts, green_context_ends, ANY_FREE)
     SHOW(cuMemFree(row.block));
     SHOW(cuMemFree(row.after));
     verify_all_sizes_work();
+}
+
+CASE(contexts, green_context_ends, ANY_FREE)
+{
+    CUgreenCtx green;
+    if (create_green(&green))
+        observe_blocks_that_outlive(green);
+}
+
+/* In a process of its own, where no earlier green context can have had the same handle. */
+CASE(green_stream, green_context_is_first_used_through_a_stream, ANY_FREE)
+{
+    CUgreenCtx green;
+    CUstream stream;
+    CUdeviceptr block;
+    if (!create_green(&green))
+        return;
+    MUST(cuGreenCtxStreamCreate(&stream, green, CU_STREAM_NON_BLOCKING, 0));
+    MUST(cuMemAllocAsync(&block, 1000, stream));
+    MUST(cuMemFreeAsync(block, stream));
+    MUST(cuStreamSynchronize(stream));
+    MUST(cuStreamDestroy(stream));
+    observe_blocks_that_outlive(green);
 }
 
 static bool retain_second_device(CUcontext *context)
