@@ -7,6 +7,7 @@
 #include "interpose/observers.h"
 #include "interpose/options.h"
 #include "interpose/parking.h"
+#include "interpose/realigned.h"
 #include "interpose/sanitizer.h"
 #include "interpose/session.h"
 #include "interpose/shortage.h"
@@ -50,6 +51,8 @@ static CUresult call_within_limit(struct call *call, const struct request *reque
         books_unlock();
         *shortage = is_allowed ? SHORTAGE_DRIVER : SHORTAGE_LIMIT;
         result = is_allowed ? call_driver(call) : CUDA_ERROR_OUT_OF_MEMORY;
+        if (request->kind == KIND_ASYNC)
+            result = realigned_adopt(call, request->padding, result);
         if (is_allowed && result != CUDA_SUCCESS) {
             books_lock();
             supply_settle(request->device, charge);
@@ -76,7 +79,7 @@ RARE CUresult allocate_by_driver(struct call *call, struct request *request, enu
 {
     int device = request->device;
     bool is_registered = request->flags & BLOCK_REGISTERED;
-    uint64_t charge = space_of(request->kind) == SPACE_GPU ? request->size : 0;
+    uint64_t charge = request_charge(request);
     enum shortage shortage;
     CUresult result = call_within_limit(call, request, charge, &shortage);
     if (result == CUDA_ERROR_OUT_OF_MEMORY) {
@@ -324,17 +327,27 @@ CUresult allocate_registered(struct call *call)
     return allocate(call, &request, false, 0);
 }
 
-CUresult allocate_async(struct call *call)
+CUresult allocate_padded(struct call *call, uint32_t padding)
 {
     CUstream stream = call_stream(call);
     struct context *context = context_of_stream(stream);
-    /* A graph owns what is allocated during capture, and frees it where we cannot see. */
-    if (!call->args[0] || !call->args[1] || capture_includes(stream))
+    if (!call->args[0] || !call->args[1])
         return call_retrying(call);
+    /* A graph owns what is allocated during capture, and frees it where we cannot see. */
+    if (capture_includes(stream))
+        return realigned_adopt(call, padding, call_retrying(call));
     if (!context)
-        return allocate_uncounted(call);
-    struct request request = {
-        .kind = KIND_ASYNC, .device = context->device, .size = call->args[1], .stream = stream};
+        return realigned_adopt(call, padding, allocate_uncounted(call));
+    struct request request = {.kind = KIND_ASYNC,
+                              .device = context->device,
+                              .size = call->args[1] - padding,
+                              .padding = padding,
+                              .stream = stream};
     return allocate_begin(&request) ? allocate_by_driver(call, &request, KEY_ADDRESS)
                                     : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+CUresult allocate_async(struct call *call)
+{
+    return allocate_padded(call, 0);
 }

@@ -15,6 +15,9 @@ RARE CUresult allocate_by_driver(struct call *call, struct request *request, enu
 /* For a call that we cannot place on a device. It should fail; if not, the report says so. */
 RARE CUresult allocate_uncounted(struct call *call);
 
+/* A stream-ordered allocation by the driver, whose size includes realigned_padding. */
+CUresult allocate_padded(struct call *call, uint32_t padding);
+
 /* Locked, and may drop the lock meanwhile. A range from what the source holds or from a new slab;
  * failing that, after a trim. On NULL, *status is the pool's. */
 struct range *allocate_range(struct source *source, uint64_t size, uint64_t alignment, int *status);

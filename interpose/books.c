@@ -35,7 +35,7 @@ struct block *books_add(uint64_t key, const struct request *request, struct rang
     const struct thread *caller = books_caller();
     struct origin origin = {request->stack, scope_name(caller->scope), request->context,
                             request->kind,  request->device,           request->size_unknown};
-    uint64_t charge = !range && space_of(request->kind) == SPACE_GPU ? request->size : 0;
+    uint64_t charge = range ? 0 : request_charge(request);
     *held_bytes(request->device) += charge;
     struct block *block =
         tracker_add(&books.tracker, key, request->size, &origin, session_time_ms());
@@ -44,7 +44,8 @@ struct block *books_add(uint64_t key, const struct request *request, struct rang
         return NULL;
     }
     block->range = range;
-
+    if (!range)
+        block->slot = request->padding;
     block->flags = (uint8_t)(request->flags | (charge ? BLOCK_CHARGED : 0) |
                              (caller->in_observer ? BLOCK_UNOBSERVED : 0));
     books.unpooled_blocks += !range;
@@ -60,10 +61,16 @@ void books_enter(uint64_t key, const struct request *request)
     books_unlock();
 }
 
+static uint64_t charge_of(const struct block *block)
+{
+    /* Other kinds have other uses for the slot. */
+    return block->size + (block->site->origin.kind == KIND_ASYNC ? block->slot : 0);
+}
+
 static void stop_holding(struct block *block)
 {
     if (block->flags & BLOCK_CHARGED)
-        *held_bytes(block->site->origin.device) -= block->size;
+        *held_bytes(block->site->origin.device) -= charge_of(block);
     if (block->range)
         books_change_layout();
     if (block->range && block->flags & BLOCK_EXPORTED && block->slot)
@@ -93,7 +100,6 @@ void books_orphan(struct block *block)
     stop_holding(block);
     books.unpooled_blocks += block->range != NULL;
     block->range = NULL;
-
     block->flags = (block->flags & BLOCK_REGISTERED) | BLOCK_ORPHANED | BLOCK_UNOBSERVED;
 }
 

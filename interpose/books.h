@@ -131,10 +131,17 @@ struct request {
     uint64_t size;
     bool size_unknown;
     uint16_t flags;
+    uint32_t padding;        /* see realigned.h */
     struct context *context; /* with which it goes; NULL if it outlives contexts */
     CUstream stream;         /* stream-ordered memory only */
     struct stack *stack;
 };
+
+/* What it takes of the limit, if the driver serves it. */
+static inline uint64_t request_charge(const struct request *request)
+{
+    return space_of(request->kind) == SPACE_GPU ? request->size + request->padding : 0;
+}
 
 /* ---- The lock (books_lock.c) ---- */
 

@@ -23,7 +23,7 @@ uintptr_t stream_identity(CUstream stream)
     return this_thread.serial << 2 | 3;
 }
 
-static bool may_be_capturing(CUstream stream)
+bool stream_may_be_capturing(CUstream stream)
 {
     CUstreamCaptureStatus status;
     return driver.is_capturing(stream, &status) != CUDA_SUCCESS ||
@@ -32,7 +32,7 @@ static bool may_be_capturing(CUstream stream)
 
 bool capture_includes(CUstream stream)
 {
-    return books.captures && may_be_capturing(stream);
+    return books.captures && stream_may_be_capturing(stream);
 }
 
 CUresult capture_begin(struct call *call)
@@ -84,7 +84,7 @@ CUresult capture_end(struct call *call)
 {
     CUresult result = call_driver(call);
     /* Some errors end the capture, and others leave it open. */
-    if (result == CUDA_SUCCESS || !may_be_capturing(call_stream(call)))
+    if (result == CUDA_SUCCESS || !stream_may_be_capturing(call_stream(call)))
         capture_drop(call_stream(call));
     return result;
 }

@@ -18,6 +18,9 @@ static inline void capture_release(void)
     books.holds--;
 }
 
+/* Asks the driver. */
+bool stream_may_be_capturing(CUstream stream);
+
 /* Asks the driver only if some capture is open. */
 bool capture_includes(CUstream stream);
 

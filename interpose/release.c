@@ -6,6 +6,7 @@
 #include "interpose/notice.h"
 #include "interpose/observers.h"
 #include "interpose/parking.h"
+#include "interpose/realigned.h"
 #include "interpose/sanitizer.h"
 #include "interpose/session.h"
 #include "interpose/supply.h"
@@ -62,7 +63,8 @@ RARE static CUresult refuse(struct call *call, uint64_t key, enum way way, struc
     else if (slab && tracker_find(&books.tracker, key))
         call->args[0] = slab->base;
     books_unlock();
-    CUresult result = call_driver(call);
+    /* A graph's blocks are not in the books. */
+    CUresult result = way == WAY_DEVICE && !slab ? realigned_free(call) : call_driver(call);
     if (blames_pointer(result)) {
         books_lock();
         record_bad_free(key, way, stack);
@@ -209,8 +211,9 @@ static CUresult release_unpooled(struct call *call, struct block *block, enum wa
                                  struct stack *stack)
 {
     uint64_t key = block->key, serial = block->serial;
+    bool may_be_realigned = way == WAY_DEVICE && block->site->origin.kind == KIND_ASYNC;
     books_unlock();
-    CUresult result = call_driver(call);
+    CUresult result = may_be_realigned ? realigned_free(call) : call_driver(call);
     books_lock();
     block = books_find_again(key, serial);
     if (block && !counts_as_freed(block, result)) {

@@ -1,20 +1,14 @@
 /* cudapool_malloc_async and cudapool_free_async. */
 #include "cudapool.h"
+#include "interpose/allocate.h"
 #include "interpose/capture.h"
 #include "interpose/driver.h"
 #include "interpose/lanes.h"
 #include "interpose/options.h"
+#include "interpose/realigned.h"
 #include "interpose/release.h"
 #include "interpose/routing.h"
 #include "interpose/session.h"
-
-/* A block from the driver that was made larger, to hold an aligned one. */
-struct realigned {
-    uint64_t address, base;
-    UT_hash_handle hh;
-};
-
-static struct realigned *realigned; /* the books' lock guards it */
 
 /* Does what the runtime's first call does. */
 RARE static CUresult ensure_context(void)
@@ -40,44 +34,24 @@ static inline CUresult prepare(CUstream *stream)
                                                                           : CUDA_SUCCESS;
 }
 
-RARE static CUresult free_by_driver(uint64_t address, CUstream stream)
+RARE static CUresult free_in_driver(uint64_t address, CUstream stream)
 {
-    CUresult (*free_async)(CUdeviceptr, CUstream) = routing_export_target(HOOK_MemFreeAsync);
-    struct realigned *record;
-    books_lock();
-    HASH_FIND(hh, realigned, &address, sizeof address, record);
-    if (record)
-        HASH_DELETE(hh, realigned, record);
-    books_unlock();
-    CUresult result = free_async(record ? record->base : address, stream);
-    free(record);
-    return result;
+    struct call call = {&hooks[HOOK_MemFreeAsync], {address, (uintptr_t)stream}};
+    if (!driver.next[HOOK_MemFreeAsync])
+        return CUDA_ERROR_NOT_SUPPORTED;
+    return options.mode == MODE_OFF ? realigned_free(&call) : release_async(&call);
 }
 
 RARE static CUresult allocate_in_driver(uint64_t *address, uint64_t size, uint64_t alignment,
                                         CUstream stream)
 {
-    CUresult (*allocate)(uint64_t *, size_t, CUstream) = routing_export_target(HOOK_MemAllocAsync);
-    uint64_t base, slack = alignment > POOL_ALIGNMENT ? alignment - POOL_ALIGNMENT : 0;
-    CUresult result = allocate(&base, size + slack, stream);
-    if (result != CUDA_SUCCESS)
-        return result;
-    *address = slack ? round_up(base, alignment) : base;
-    if (*address == base)
-        return result;
-    struct realigned *record = malloc(sizeof *record);
-    if (record) {
-        *record = (struct realigned){.address = *address, .base = base};
-        books_lock();
-        HASH_ADD(hh, realigned, address, sizeof record->address, record);
-        bool is_added = record->hh.tbl;
-        books_unlock();
-        if (is_added)
-            return result;
-    }
-    free(record);
-    free_by_driver(base, stream);
-    return CUDA_ERROR_OUT_OF_MEMORY;
+    uint32_t padding = realigned_padding(alignment);
+    struct call call = {&hooks[HOOK_MemAllocAsync],
+                        {(uintptr_t)address, size + padding, (uintptr_t)stream}};
+    if (!driver.next[HOOK_MemAllocAsync])
+        return CUDA_ERROR_NOT_SUPPORTED;
+    return options.mode == MODE_OFF ? realigned_adopt(&call, padding, call_driver(&call))
+                                    : allocate_padded(&call, padding);
 }
 
 EXPORT FLAT cudapool_status cudapool_malloc_async(void **pointer, size_t size, size_t alignment,
@@ -111,6 +85,6 @@ EXPORT FLAT cudapool_status cudapool_free_async(void *pointer, cudapool_stream s
     if (capture_includes(stream) && books_serial_of(address))
         return CUDAPOOL_ERROR_CAPTURE_UNSUPPORTED;
     if (!release_on_stream(address, stream, &result))
-        result = free_by_driver(address, stream);
+        result = free_in_driver(address, stream);
     return (cudapool_status)result;
 }

@@ -27,6 +27,15 @@ class StreamApi(GpuCase):
     def test_alignment(self):
         self.check("alignment")
 
+    def test_alignment_when_the_driver_serves(self):
+        self.check("alignment", {"CUDAPOOL_MODE": "track"})
+
+    def test_aligned_blocks_and_cudas_frees(self):
+        self.check("aligned_blocks_and_cudas_frees", {"CUDAPOOL_MODE": "track"})
+
+    def test_aligned_blocks_of_a_graph(self):
+        self.check("aligned_blocks_of_a_graph")
+
     def test_first_cuda_call(self):
         self.check("first_cuda_call")
 

@@ -47,8 +47,8 @@ $(PRELOAD_OUT)/runtime-static $(PRELOAD_OUT)/runtime-shared: \
 		-L$(B)/sim/gl -lEGL -Wl,-rpath,$(abspath $(B))/sim/gl -ldl
 
 # Absolute run paths, because a set-uid copy ignores LD_LIBRARY_PATH.
-$(PRELOAD_OUT)/api: $(call preload_objects,scenario device steps api observers streams faults) \
-		| $(B)/libcudapool.so
+$(PRELOAD_OUT)/api: $(call preload_objects,scenario device steps api observers streams alignment \
+		faults) | $(B)/libcudapool.so
 	$(PRELOAD_LINK) -L$(B) -lcudapool -L$(B)/sim -lcuda -ldl \
 		-Wl,-rpath,$(abspath $(B)):$(abspath $(B))/sim
 

@@ -126,13 +126,15 @@ class StreamOrdered(Case):
     def test_each_stream_reserves_little_more_than_it_uses(self):
         self.assertEqual(self.linked("streams_with_one_block_each").returncode, 0)
 
-    def test_alignment(self):
-        self.in_every_mode("alignments")
-
     def test_capture(self):
         for mode in "pool", "track":
             with self.subTest(mode):
                 self.assert_clean(self.linked("capture", mode, MODE=mode))
+
+    def test_green_context_is_left_to_the_driver(self):
+        result = self.linked("green_stream")
+        self.assert_clean(result)
+        self.assertEqual(shown(result, "reserved"), [0])
 
     def test_device_reset(self):
         self.in_every_mode("streams_after_reset")
@@ -149,3 +151,48 @@ class StreamOrdered(Case):
 
     def test_many_threads_that_must_borrow_from_each_other(self):
         self.assert_clean(self.linked("many_streams", MAX_IDLE="16M"))
+
+
+class Alignment(Case):
+    """Each way of serving a block is a mode and the kind of its stream."""
+
+    POOLED = [("pool", "plain")]
+    COUNTED = [("track", "plain"), ("pool", "green")]
+    OFF = [("off", "plain")]
+
+    def check(self, scenario, ways, leaks=(), errors=()):
+        for mode, stream in ways:
+            with self.subTest(mode=mode, stream=stream):
+                result = self.linked(scenario, stream, MODE=mode)
+                if mode != "off":
+                    self.assert_leaks(result, leaks)
+                    self.assertCountEqual([row["type"] for row in result.report["errors"]], errors)
+
+    def test_every_power_of_two(self):
+        self.check("alignments", self.POOLED + self.COUNTED + self.OFF)
+
+    def test_cudas_own_frees_accept_the_block(self):
+        self.check("aligned_block_and_cudas_frees", self.POOLED + self.COUNTED)
+
+    def test_failed_free_can_be_made_again(self):
+        self.check("aligned_free_is_retried", self.COUNTED + self.OFF)
+
+    def test_double_free_spares_the_next_block(self):
+        scenario = "aligned_block_is_freed_twice"
+        self.check(scenario, self.POOLED + self.COUNTED + self.OFF, errors=["double_free"])
+
+    def test_report_lookup_and_observers_see_what_was_asked_for(self):
+        self.check("aligned_block_is_leaked", self.POOLED + self.COUNTED, leaks=[700])
+
+    def test_padding_counts_against_the_limit_until_it_is_freed(self):
+        result = self.linked("padding_fills_the_limit", MODE="track", LIMIT="8M")
+        self.assertEqual(shown(result, "fitted"), [8, 8])
+
+    def test_capture(self):
+        self.check("aligned_blocks_in_a_capture", self.POOLED + self.COUNTED)
+
+    def test_graphs_block_is_freed_after_each_launch(self):
+        self.assertEqual(self.linked("graph_block_is_freed_after_each_launch").returncode, 0)
+
+    def test_later_block_at_the_address_of_a_graphs(self):
+        self.check("graph_block_has_a_successor", self.POOLED + self.COUNTED + self.OFF)

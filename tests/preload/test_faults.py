@@ -46,14 +46,17 @@ class Faults(Case):
     def test_each_driver_call_with_ordered_frees_under_a_limit(self):
         self.fail_each_driver_call(999, FREE="ordered", LIMIT="1G", MAX_IDLE="16M")
 
-    def fail_each_host_allocation(self, last_for):
-        healthy = self.survive({}, preload=FAILING_MALLOC)
+    def test_each_driver_call_with_no_pool(self):
+        self.fail_each_driver_call(999, MODE="track")
+
+    def fail_each_host_allocation(self, last_for, **options):
+        healthy = self.survive({}, preload=FAILING_MALLOC, **options)
         incomplete = 0
         end = shown(healthy, "host_allocations")[0] + ALLOCATIONS_AT_EXIT
         for first in range(1, end, STRIDE):
             with self.subTest(allocation=first):
                 env = {"FAIL_FIRST": first, "FAIL_LAST": last_for(first)}
-                result = self.survive(env, preload=FAILING_MALLOC)
+                result = self.survive(env, preload=FAILING_MALLOC, **options)
                 self.assert_true_report(result)
                 incomplete += not result.report["complete"]
         self.assertGreater(incomplete, 0)
@@ -61,6 +64,10 @@ class Faults(Case):
     @needs_plain_build
     def test_each_host_allocation(self):
         self.fail_each_host_allocation(lambda first: first)
+
+    @needs_plain_build
+    def test_each_host_allocation_with_no_pool(self):
+        self.fail_each_host_allocation(lambda first: first, MODE="track")
 
     @needs_plain_build
     def test_host_memory_that_never_comes_back(self):

@@ -104,6 +104,46 @@ static void alignment()
     REQUIRE(allocate(0, stream) == nullptr);
 }
 
+// Each neighbour takes the start of a page, which is aligned by luck.
+static void aligned_blocks_and_cudas_frees()
+{
+    cudaStream_t stream = new_stream();
+    for (bool on_stream : {false, true}) {
+        void *neighbour = allocate(1000, stream), *block = allocate(1000, stream, 65536);
+        fill(neighbour, 1000, 6, stream);
+        fill(block, 1000, 7, stream);
+        REQUIRE(holds(block, 1000, 7));
+        CHECK(on_stream ? cudaFreeAsync(block, stream) : cudaFree(block));
+        REQUIRE(holds(neighbour, 1000, 6));
+        CHECK(cudaFree(neighbour));
+    }
+}
+
+static void aligned_blocks_of_a_graph()
+{
+    cudaStream_t stream = new_stream();
+    cudaGraph_t graph;
+    CHECK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+    void *neighbour = allocate(1000, stream), *kept = allocate(1000, stream, 65536);
+    void *scratch = allocate(1000, stream, 65536);
+    REQUIRE(reinterpret_cast<uintptr_t>(kept) % 65536 == 0);
+    fill(scratch, 1000, 8, stream);
+    CHECK(cudaMemcpyAsync(kept, scratch, 1000, cudaMemcpyDeviceToDevice, stream));
+    CHECK(cudaFreeAsync(scratch, stream));
+    CHECK(cudaFreeAsync(neighbour, stream));
+    CHECK(cudaStreamEndCapture(stream, &graph));
+
+    cudaGraphExec_t runnable;
+    CHECK(cudaGraphInstantiateWithFlags(&runnable, graph, 0));
+    for (int launch = 0; launch < 3; launch++) {
+        CHECK(cudaGraphLaunch(runnable, stream));
+        REQUIRE(holds(kept, 1000, 8));
+        CHECK(launch % 2 ? cudaFree(kept) : cudapool_free_async(kept, stream));
+    }
+    CHECK(cudaGraphExecDestroy(runnable));
+    CHECK(cudaGraphDestroy(graph));
+}
+
 static void first_cuda_call()
 {
     void *block = allocate(MiB, nullptr);
@@ -154,6 +194,8 @@ int main(int argc, char **argv)
                          {"destroyed_stream", destroyed_stream},
                          {"plain_malloc_after_free", plain_malloc_after_free},
                          {"alignment", alignment},
+                         {"aligned_blocks_and_cudas_frees", aligned_blocks_and_cudas_frees},
+                         {"aligned_blocks_of_a_graph", aligned_blocks_of_a_graph},
                          {"first_cuda_call", first_cuda_call},
                          {"capture", capture},
                          {"leak", leak}});

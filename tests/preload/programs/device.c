@@ -24,6 +24,18 @@ CUdeviceptr allocate(size_t size)
     return block;
 }
 
+CUstream new_green_stream(CUgreenCtx *green)
+{
+    CUdevResource resource;
+    CUdevResourceDesc description;
+    CUstream stream;
+    MUST(cuDeviceGetDevResource(0, &resource, CU_DEV_RESOURCE_TYPE_SM));
+    MUST(cuDevResourceGenerateDesc(&description, &resource, 1));
+    MUST(cuGreenCtxCreate(green, description, 0, CU_GREEN_CTX_DEFAULT_STREAM));
+    MUST(cuGreenCtxStreamCreate(&stream, *green, CU_STREAM_NON_BLOCKING, 0));
+    return stream;
+}
+
 CUstream new_stream(void)
 {
     CUstream stream;

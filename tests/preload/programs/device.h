@@ -21,6 +21,8 @@ void use_gpu(int ordinal);
 
 CUdeviceptr allocate(size_t size);
 CUstream new_stream(void);
+/* The stream of a new green context on GPU 0. */
+CUstream new_green_stream(CUgreenCtx *green);
 
 /* Fills in the address. An array's size is a multiple of 1 KiB, and that of VMM of 2 MiB. */
 CUresult memory_allocate(struct memory *memory);

@@ -10,7 +10,9 @@ static const struct memory requests[] = {
     {VMM, 2 * MIB, 0}, {ARRAY, 4 * KIB, 0},  {PINNED, 3 * MIB, 0}, {REGISTERED, 4 * KIB, 0},
 };
 
-enum { PASSES = 3, STREAMS = 2, PER_PASS = COUNT(requests) + STREAMS };
+static const size_t stream_sizes[] = {6 * MIB, 6 * MIB, 700};
+
+enum { PASSES = 3, STREAMS = COUNT(stream_sizes), PER_PASS = COUNT(requests) + STREAMS };
 
 static struct slot {
     struct memory memory;
@@ -42,7 +44,7 @@ static void fill_slot(struct slot *slot)
 {
     struct memory *memory = &slot->memory;
     slot->is_live = slot->stream ? !cudapool_malloc_async((void **)&memory->address, memory->size,
-                                                          0, slot->stream)
+                                                          64 * KIB, slot->stream)
                                  : !memory_allocate(memory);
     failures += !slot->is_live;
     check_live_blocks();
@@ -63,7 +65,8 @@ static void run_pass(struct slot *pass, size_t kept_every)
     CUstream streams[STREAMS] = {0};
     for (size_t i = 0; i < PER_PASS; i++) {
         bool on_stream = i >= COUNT(requests);
-        pass[i].memory = on_stream ? (struct memory){ASYNC, 6 * MIB, 0} : requests[i];
+        pass[i].memory =
+            on_stream ? (struct memory){ASYNC, stream_sizes[i - COUNT(requests)], 0} : requests[i];
         if (on_stream && !cuStreamCreate(&streams[i - COUNT(requests)], 0))
             pass[i].stream = streams[i - COUNT(requests)];
         fill_slot(&pass[i]);

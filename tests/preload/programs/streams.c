@@ -1,7 +1,5 @@
 /* cudapool_malloc_async and cudapool_free_async. */
-#include "device.h"
-
-#include <cudapool.h>
+#include "stream_blocks.h"
 
 /* The tests that need a block to change streams set the limit to this. */
 #define WHOLE_LIMIT (64 * MIB)
@@ -49,18 +47,6 @@ static void finish(void)
     MUST(cuCtxSynchronize());
     EQUAL(*(uint32_t *)wrong_words, 0);
     MUST(cuMemFree(gate));
-}
-
-static CUdeviceptr take(size_t size, size_t alignment, CUstream stream)
-{
-    void *block;
-    MUST(cudapool_malloc_async(&block, size, alignment, stream));
-    return (uintptr_t)block;
-}
-
-static void give(CUdeviceptr block, CUstream stream)
-{
-    MUST(cudapool_free_async((void *)block, stream));
 }
 
 SCENARIO(same_stream)
@@ -152,26 +138,6 @@ SCENARIO(streams_with_one_block_each)
     EQUAL(stats.peak_reserved_bytes, 64 * MIB);
 }
 
-SCENARIO(alignments)
-{
-    CUdeviceptr blocks[22];
-    use_gpu(0);
-    CUstream stream = new_stream();
-    for (size_t shift = 0; shift < COUNT(blocks); shift++) {
-        size_t alignment = (size_t)1 << shift;
-        blocks[shift] = take(700, alignment, stream);
-        CHECK(blocks[shift] % alignment == 0 && blocks[shift] % 512 == 0);
-        MUST(cuMemsetD8Async(blocks[shift], (unsigned char)shift, 700, stream));
-    }
-    MUST(cuStreamSynchronize(stream));
-    for (size_t shift = 0; shift < COUNT(blocks); shift++) {
-        EQUAL(((unsigned char *)blocks[shift])[699], shift);
-        give(blocks[shift], stream);
-    }
-    EQUAL(take(0, 0, stream), 0);
-    give(0, stream);
-}
-
 SCENARIO(stream_mistakes)
 {
     void *block = &block;
@@ -210,6 +176,22 @@ SCENARIO(capture)
     MUST(cuGraphLaunch(runnable, stream));
     give(outside, stream);
     finish();
+}
+
+/* The library meets the context through its stream, before the program asks for its handle. */
+SCENARIO(green_stream)
+{
+    CUgreenCtx green;
+    CUcontext context;
+    cudapool_stats stats;
+    use_gpu(0);
+    CUstream stream = new_green_stream(&green);
+    give(take(KIB, 0, stream), stream);
+    MUST(cuCtxFromGreenCtx(&context, green));
+    MUST(cuCtxSetCurrent(context));
+    MUST(cuMemFree(allocate(KIB)));
+    MUST(cudapool_get_stats(CUDAPOOL_KIND_DEVICE, 0, &stats));
+    show("reserved", (long long)stats.peak_reserved_bytes);
 }
 
 SCENARIO(streams_after_reset)
