@@ -156,9 +156,9 @@ class StreamOrdered(Case):
 class Alignment(Case):
     """Each way of serving a block is a mode and the kind of its stream."""
 
-    POOLED = [("pool", "plain")]
-    COUNTED = [("track", "plain"), ("pool", "green")]
-    OFF = [("off", "plain")]
+    POOLED = (("pool", "plain"),)
+    COUNTED = (("track", "plain"), ("pool", "green"))
+    OFF = (("off", "plain"),)
 
     def check(self, scenario, ways, leaks=(), errors=()):
         for mode, stream in ways:
