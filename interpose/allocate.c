@@ -75,7 +75,7 @@ static void correct_request(const struct call *call, uint64_t address, struct re
         request->device = device;
 }
 
-RARE CUresult allocate_by_driver(struct call *call, struct request *request, enum key_tag tag)
+CUresult allocate_by_driver(struct call *call, struct request *request, enum key_tag tag)
 {
     int device = request->device;
     bool is_registered = request->flags & BLOCK_REGISTERED;
@@ -101,7 +101,7 @@ RARE CUresult allocate_by_driver(struct call *call, struct request *request, enu
     return result;
 }
 
-RARE CUresult allocate_uncounted(struct call *call)
+CUresult allocate_uncounted(struct call *call)
 {
     CUresult result = call_retrying(call);
     if (result == CUDA_SUCCESS) {

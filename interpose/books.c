@@ -13,10 +13,8 @@ RARE static void trace(enum trace_action action, enum kind kind, uint64_t key, u
 {
     if (kind != KIND_DEVICE && kind != KIND_ASYNC)
         return;
-    struct thread *caller = books_caller();
-    if (!caller->id)
-        caller->id = thread_id();
-    trace_write(caller->id, &(struct trace_event){action, key, size, (uintptr_t)stream});
+    int thread = books.acting_for ? books.acting_for->id : thread_id();
+    trace_write(thread, &(struct trace_event){action, key, size, (uintptr_t)stream});
 }
 
 void books_trace_failure(const struct request *request)

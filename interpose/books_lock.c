@@ -93,8 +93,7 @@ void books_run_errands(void)
 
 void books_send_errand(void (*work)(void *), void *data)
 {
-    if (!this_thread.id)
-        this_thread.id = thread_id();
+    (void)thread_id(); /* for the trace, which another thread may write for us */
     struct errand errand = {books.errands, work, data, &this_thread, false};
     while (!atomic_compare_exchange_weak(&books.errands, &errand.next, &errand))
         ;

@@ -75,6 +75,12 @@ static inline uintptr_t call_argument(const struct call *call, unsigned position
     return position ? call->args[position - 1] : 0;
 }
 
+/* Such a handle stands for another stream in each context. */
+static inline bool stream_is_default(CUstream stream)
+{
+    return stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
+}
+
 /* The call's stream, with 0 spelled out as the default stream that it stands for. */
 static inline CUstream call_stream(const struct call *call)
 {

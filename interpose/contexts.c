@@ -104,8 +104,7 @@ struct context *context_adopt(CUcontext handle)
 struct context *context_of_stream(CUstream stream)
 {
     CUcontext handle;
-    if (stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD ||
-        driver.get_stream_context(stream, &handle) != CUDA_SUCCESS)
+    if (stream_is_default(stream) || driver.get_stream_context(stream, &handle) != CUDA_SUCCESS)
         return context_current();
     return context_of(handle);
 }

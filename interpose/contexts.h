@@ -1,4 +1,4 @@
-/* The records of contexts and devices.  */
+/* The records of contexts and devices. */
 #ifndef INTERPOSE_CONTEXTS_H
 #define INTERPOSE_CONTEXTS_H
 

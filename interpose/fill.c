@@ -8,8 +8,7 @@
 /* NaN as any floating-point type, and -1 as an integer. */
 enum { POISON = 0xff };
 
-/* On a stream of its own, so that the block is ready for any stream and no other work is awaited.
- */
+/* On a stream of its own: any stream may use the block at once, and no other work is awaited. */
 static void fill_now(uint64_t address, unsigned char value, uint64_t size)
 {
     CUstream stream;

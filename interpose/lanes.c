@@ -34,7 +34,7 @@ static atomic_bool any_lanes;
 struct lane_key lane_key_of(CUstream stream)
 {
     struct lane_key key = {(uintptr_t)stream, NULL};
-    if (stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD) {
+    if (stream_is_default(stream)) {
         key.stream = stream_identity(stream);
         driver.get_current(&key.context);
     }
@@ -94,7 +94,7 @@ static void end_lane(struct lane *lane)
 CUresult lanes_destroy_stream(struct call *call)
 {
     CUstream stream = call_stream(call);
-    if (any_lanes && stream != CU_STREAM_LEGACY && stream != CU_STREAM_PER_THREAD) {
+    if (any_lanes && !stream_is_default(stream)) {
         books_lock();
         struct lane *lane = find(&(struct lane_key){(uintptr_t)stream, NULL});
         if (lane)

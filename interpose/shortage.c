@@ -137,7 +137,7 @@ static bool may_explain(struct verdict *verdict)
     return true;
 }
 
-RARE void shortage_explain(const struct request *request, enum shortage shortage)
+void shortage_explain(const struct request *request, enum shortage shortage)
 {
     struct verdict verdict = {.request = request, .is_over_limit = shortage == SHORTAGE_LIMIT};
     size_t free_bytes = 0, total_bytes;

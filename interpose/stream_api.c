@@ -30,8 +30,7 @@ static inline CUresult prepare(CUstream *stream)
     *stream = *stream ? *stream : CU_STREAM_LEGACY;
     if (session_is_forked || (!session_has_begun && !session_prepare(NULL, true)))
         return CUDA_ERROR_NOT_INITIALIZED;
-    return *stream == CU_STREAM_LEGACY || *stream == CU_STREAM_PER_THREAD ? ensure_context()
-                                                                          : CUDA_SUCCESS;
+    return stream_is_default(*stream) ? ensure_context() : CUDA_SUCCESS;
 }
 
 RARE static CUresult free_in_driver(uint64_t address, CUstream stream)

@@ -13,8 +13,8 @@ enum { CHECKED_SPANS = 6 };
 struct thread {
     const struct call *forwarding; /* the call that another interposer now has from us */
     const struct scope *scope;
-    uint64_t serial; /* see thread_serial */
-    int id;          /* 0 until it is needed */
+    uint64_t serial; /* see stream_identity */
+    int id;          /* 0 until thread_id is called */
     unsigned passes; /* allocation and release hooks entered */
     /* Above 0 inside a driver call that others wait for; a callback from it must not wait too. */
     unsigned awaited;
@@ -29,10 +29,12 @@ struct thread {
 
 extern __thread struct thread this_thread;
 
-/* glibc has gettid only from 2.30. */
 static inline int thread_id(void)
 {
-    return (int)syscall(SYS_gettid);
+    /* glibc has gettid only from 2.30. */
+    if (!this_thread.id)
+        this_thread.id = (int)syscall(SYS_gettid);
+    return this_thread.id;
 }
 
 #endif

@@ -108,7 +108,6 @@ static CUevent barrier_of(struct wait *wait)
 
 static CUresult order_on_gpu(struct wait *wait)
 {
-
     CUevent event = barrier_of(wait);
     CUresult result = event ? driver.record_context(wait->handle, event) : CUDA_ERROR_UNKNOWN;
     if (result == CUDA_SUCCESS)

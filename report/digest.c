@@ -53,11 +53,6 @@ static struct site_row row_of(const struct snapshot *snapshot, struct site_copy 
         .origin = site->origin, .chain = *chain_for(snapshot, site), .amount = amount};
 }
 
-static int larger_first(uint64_t one, uint64_t other)
-{
-    return (one < other) - (one > other);
-}
-
 static int by_blocks(const struct site_row *one, const struct site_row *other)
 {
     return larger_first(one->amount.blocks, other->amount.blocks);

@@ -18,6 +18,12 @@ struct site_row *digest_holders(struct snapshot *snapshot, enum space space, int
 /* The library whose code made the allocation, or NULL. */
 const char *site_library(const struct site_row *row);
 
+/* The order of every list in the report. */
+static inline int larger_first(uint64_t one, uint64_t other)
+{
+    return (one < other) - (one > other);
+}
+
 static inline bool site_is_in(const struct site_row *row, enum space space, int device)
 {
     return space_of(row->origin.kind) == space && row->origin.device == device;

@@ -1,5 +1,7 @@
 #include "report/lines.h"
 
+#include "tracker/utf8.h"
+
 #include <string.h>
 
 static const char *const blanks[] = {" ", "\t", "\r", "\n", "\xc2\xa0", "\xef\xbb\xbf", "\x1a"};
@@ -58,16 +60,14 @@ static int next_unit(struct lines *lines)
 
 static void append(struct lines *lines, int unit)
 {
-    uint32_t point = (uint32_t)unit;
-    int extra = 0;
-    if (lines->encoding != ENCODING_BYTES) {
-        if (point >= 0xd800 && point < 0xdc00)
-            point = 0x10000 + ((point & 0x3ff) << 10 | ((uint32_t)next_unit(lines) & 0x3ff));
-        extra = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
+    if (lines->encoding == ENCODING_BYTES) {
+        lines->text[lines->length++] = (char)unit;
+        return;
     }
-    lines->text[lines->length++] = (char)(extra ? 0xff80U >> extra | point >> 6 * extra : point);
-    while (extra--)
-        lines->text[lines->length++] = (char)(0x80 | (point >> 6 * extra & 0x3f));
+    uint32_t point = (uint32_t)unit;
+    if (point >= 0xd800 && point < 0xdc00)
+        point = 0x10000 + ((point & 0x3ff) << 10 | ((uint32_t)next_unit(lines) & 0x3ff));
+    lines->length = (size_t)(utf8_append(lines->text + lines->length, point) - lines->text);
 }
 
 char *lines_next(struct lines *lines)

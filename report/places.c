@@ -113,13 +113,12 @@ static bool same_place(const struct site_row *one, const struct site_row *other)
 
 static int by_bytes(const struct place *one, const struct place *other)
 {
-    return (one->amount.bytes < other->amount.bytes) - (one->amount.bytes > other->amount.bytes);
+    return larger_first(one->amount.bytes, other->amount.bytes);
 }
 
 static int by_blocks(const struct place *one, const struct place *other)
 {
-    return (one->amount.blocks < other->amount.blocks) -
-           (one->amount.blocks > other->amount.blocks);
+    return larger_first(one->amount.blocks, other->amount.blocks);
 }
 
 struct place *places_group(const struct site_row *rows, enum space space, int device, bool by_count)

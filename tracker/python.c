@@ -2,6 +2,8 @@
  * thread's own frames cannot change while it is in a native call, so they are read in place. */
 #include "tracker/python.h"
 
+#include "tracker/utf8.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -87,18 +89,13 @@ unsigned python_capture(struct python_position *positions, unsigned most)
     return count;
 }
 
-static char *append_utf8(char *end, uint32_t point)
+static char *append_character(char *end, uint32_t point)
 {
     /* Python keeps a file name's undecodable bytes as lone surrogates. */
-    if (point < 0x80 || (point >= 0xdc80 && point <= 0xdcff)) {
-        *end++ = (char)point;
-        return end;
-    }
-    int extra = point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
-    *end++ = (char)(0xff80 >> extra | point >> 6 * extra);
-    while (extra--)
-        *end++ = (char)(0x80 | (point >> 6 * extra & 0x3f));
-    return end;
+    if (point < 0xdc80 || point > 0xdcff)
+        return utf8_append(end, point);
+    *end = (char)point;
+    return end + 1;
 }
 
 static char *copy_string(uintptr_t string)
@@ -113,9 +110,9 @@ static char *copy_string(uintptr_t string)
     if (!copy)
         return NULL;
     for (size_t i = 0; i < length; i++)
-        end = append_utf8(end, width == 1   ? FIELD(uint8_t, text, i)
-                               : width == 2 ? FIELD(uint16_t, text, 2 * i)
-                                            : FIELD(uint32_t, text, 4 * i));
+        end = append_character(end, width == 1   ? FIELD(uint8_t, text, i)
+                                    : width == 2 ? FIELD(uint16_t, text, 2 * i)
+                                                 : FIELD(uint32_t, text, 4 * i));
     *end = '\0';
     char *fitted = realloc(copy, (size_t)(end - copy) + 1);
     return fitted ? fitted : copy;

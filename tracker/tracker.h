@@ -79,7 +79,7 @@ struct tracker {
     unsigned spare_count;
     uint64_t last_serial;
     struct site *sites;
-    bool incomplete; /* host memory ran out */
+    bool incomplete; /* some block or figure could not be recorded */
     struct account accounts[MAX_DEVICES][KIND_COUNT];
     struct total totals[MAX_DEVICES][SPACE_COUNT];
     uint64_t freed_count;
