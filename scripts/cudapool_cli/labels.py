@@ -68,7 +68,7 @@ def caveats(report: Report) -> list[str]:
     elif report.ended_by == "request":
         notes.append("was still running, so live blocks count as leaks")
     if not report.complete:
-        notes.append("ran out of host memory, so the figures are incomplete")
+        notes.append("has incomplete figures: host memory ran out, or a driver query failed")
     return notes
 
 

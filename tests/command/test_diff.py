@@ -88,6 +88,10 @@ class Diff(CommandTest):
         self.assertIn("The new run ended by SIGABRT", text)
         self.assertIn("Errors went from 0 to 2", text)
 
+    def test_says_when_a_report_is_incomplete(self):
+        text = self.diff(report(complete=False), report(), status=0)
+        self.assertIn("The old run has incomplete figures: host memory ran out, or a driver", text)
+
     def test_top(self):
         new = report([site(f"site{n}", n) for n in range(1, 6)])
         text = self.diff(report(), new, "--top", 2, status=1)
