@@ -27,9 +27,8 @@
 #include <stdint.h>
 
 #define CUDASIM_CONTEXT_BYTES ((size_t)16 << 20)
-#define CUDASIM_MODULE_BYTES                                            \
-    ((size_t)2 << 20) /* plus N for each ".global ... [N]" of the image \
-                       */
+/* Plus N for each ".global ... [N]" of the image. */
+#define CUDASIM_MODULE_BYTES ((size_t)2 << 20)
 #define CUDASIM_STACK_BYTES ((size_t)256 << 20)
 
 #ifdef __cplusplus

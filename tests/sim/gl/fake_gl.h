@@ -36,11 +36,9 @@ enum {
     GL_OUT_OF_MEMORY = 0x505,
 
     GL_VENDOR = 0x1F00,
-    GL_RENDERER = 0x1F01,
     GL_VERSION = 0x1F02,
     GL_EXTENSIONS = 0x1F03,
     GL_MAJOR_VERSION = 0x821B,
-    GL_MINOR_VERSION = 0x821C,
     GL_NUM_EXTENSIONS = 0x821D,
 
     GL_ARRAY_BUFFER = 0x8892,
@@ -62,15 +60,12 @@ enum {
 
     GL_BUFFER_SIZE = 0x8764,
     GL_STATIC_DRAW = 0x88E4,
-    GL_DYNAMIC_DRAW = 0x88E8,
 
     GL_TEXTURE_WIDTH = 0x1000,
     GL_TEXTURE_HEIGHT = 0x1001,
     GL_TEXTURE_DEPTH = 0x8071,
     GL_TEXTURE_INTERNAL_FORMAT = 0x1003,
     GL_TEXTURE_RED_SIZE = 0x805C, /* green, blue, alpha, luminance and intensity follow */
-    GL_TEXTURE_ALPHA_SIZE = 0x805F,
-    GL_TEXTURE_LUMINANCE_SIZE = 0x8060,
     GL_TEXTURE_INTENSITY_SIZE = 0x8061,
     GL_TEXTURE_COMPRESSED = 0x86A1,
     GL_TEXTURE_DEPTH_SIZE = 0x884A,
@@ -82,12 +77,8 @@ enum {
     GL_RENDERBUFFER_HEIGHT = 0x8D43,
     GL_RENDERBUFFER_INTERNAL_FORMAT = 0x8D44,
     GL_RENDERBUFFER_RED_SIZE = 0x8D50, /* green, blue, alpha, depth and stencil follow */
-    GL_RENDERBUFFER_ALPHA_SIZE = 0x8D53,
-    GL_RENDERBUFFER_DEPTH_SIZE = 0x8D54,
     GL_RENDERBUFFER_STENCIL_SIZE = 0x8D55,
 
-    GL_UNSIGNED_BYTE = 0x1401,
-    GL_FLOAT = 0x1406,
     GL_RED = 0x1903,
     GL_RGBA = 0x1908,
     GL_R8 = 0x8229,
@@ -113,33 +104,25 @@ const GLubyte *glGetStringi(GLenum name, GLuint index);
 void glGetIntegerv(GLenum name, GLint *value);
 
 void glGenBuffers(GLsizei count, GLuint *names);
-void glDeleteBuffers(GLsizei count, const GLuint *names);
 GLboolean glIsBuffer(GLuint name);
 void glBindBuffer(GLenum target, GLuint name);
 void glBufferData(GLenum target, GLsizeiptr size, const void *data, GLenum usage);
 void glGetBufferParameteriv(GLenum target, GLenum parameter, GLint *value);
 void glGetBufferParameteri64v(GLenum target, GLenum parameter, GLint64 *value);
-void glGetNamedBufferParameteriv(GLuint name, GLenum parameter, GLint *value);
 void glGetNamedBufferParameteri64v(GLuint name, GLenum parameter, GLint64 *value);
 
 void glGenTextures(GLsizei count, GLuint *names);
-void glDeleteTextures(GLsizei count, const GLuint *names);
 GLboolean glIsTexture(GLuint name);
 void glBindTexture(GLenum target, GLuint name);
-void glTexImage2D(GLenum target, GLint level, GLint format, GLsizei width, GLsizei height,
-                  GLint border, GLenum data_format, GLenum data_type, const void *data);
 void glTexStorage2D(GLenum target, GLsizei levels, GLenum format, GLsizei width, GLsizei height);
 void glTexStorage3D(GLenum target, GLsizei levels, GLenum format, GLsizei width, GLsizei height,
                     GLsizei depth);
-void glGetTexLevelParameteriv(GLenum target, GLint level, GLenum parameter, GLint *value);
 void glGetTextureLevelParameteriv(GLuint name, GLint level, GLenum parameter, GLint *value);
 
 void glGenRenderbuffers(GLsizei count, GLuint *names);
-void glDeleteRenderbuffers(GLsizei count, const GLuint *names);
 GLboolean glIsRenderbuffer(GLuint name);
 void glBindRenderbuffer(GLenum target, GLuint name);
 void glRenderbufferStorage(GLenum target, GLenum format, GLsizei width, GLsizei height);
-void glGetRenderbufferParameteriv(GLenum target, GLenum parameter, GLint *value);
 void glGetNamedRenderbufferParameteriv(GLuint name, GLenum parameter, GLint *value);
 
 /* For the simulated driver. False if no context is current. Otherwise *identity is a number that

@@ -97,19 +97,6 @@ static void generate(enum object_kind kind, GLsizei count, GLuint *names)
     }
 }
 
-static void delete_names(enum object_kind kind, GLsizei count, const GLuint *names)
-{
-    for (GLsizei i = 0; i < count; i++) {
-        struct gl_object *object = slot(kind, names[i]);
-        if (!object)
-            continue;
-        *object = (struct gl_object){0};
-        for (int t = 0; t < TARGETS; t++)
-            if (targets[t].kind == kind && current()->bound[t] == names[i])
-                current()->bound[t] = 0;
-    }
-}
-
 static void bind_name(enum object_kind kind, GLenum target, GLuint name)
 {
     static _Atomic uint64_t last_identity;
@@ -186,11 +173,6 @@ void glGenBuffers(GLsizei count, GLuint *names)
     generate(BUFFER, count, names);
 }
 
-void glDeleteBuffers(GLsizei count, const GLuint *names)
-{
-    delete_names(BUFFER, count, names);
-}
-
 GLboolean glIsBuffer(GLuint name)
 {
     return exists(BUFFER, name);
@@ -229,11 +211,6 @@ void glGetBufferParameteriv(GLenum target, GLenum parameter, GLint *value)
 void glGetBufferParameteri64v(GLenum target, GLenum parameter, GLint64 *value)
 {
     get_size64(bound_to(target, BUFFER), parameter, value);
-}
-
-void glGetNamedBufferParameteriv(GLuint name, GLenum parameter, GLint *value)
-{
-    get_size(named(BUFFER, name), parameter, value);
 }
 
 void glGetNamedBufferParameteri64v(GLuint name, GLenum parameter, GLint64 *value)
@@ -300,11 +277,6 @@ void glGenTextures(GLsizei count, GLuint *names)
     generate(TEXTURE, count, names);
 }
 
-void glDeleteTextures(GLsizei count, const GLuint *names)
-{
-    delete_names(TEXTURE, count, names);
-}
-
 GLboolean glIsTexture(GLuint name)
 {
     return exists(TEXTURE, name);
@@ -313,14 +285,6 @@ GLboolean glIsTexture(GLuint name)
 void glBindTexture(GLenum target, GLuint name)
 {
     bind_name(TEXTURE, target, name);
-}
-
-void glTexImage2D(GLenum target, GLint level, GLint format, GLsizei width, GLsizei height,
-                  GLint border, GLenum data_format, GLenum data_type, const void *data)
-{
-    (void)border, (void)data_format, (void)data_type, (void)data;
-    define_levels(bound_to(target, TEXTURE), level, 1,
-                  (struct image){width, height, 1, (GLenum)format});
 }
 
 void glTexStorage2D(GLenum target, GLsizei levels, GLenum format, GLsizei width, GLsizei height)
@@ -333,11 +297,6 @@ void glTexStorage3D(GLenum target, GLsizei levels, GLenum format, GLsizei width,
 {
     define_levels(bound_to(target, TEXTURE), 0, levels,
                   (struct image){width, height, depth, format});
-}
-
-void glGetTexLevelParameteriv(GLenum target, GLint level, GLenum parameter, GLint *value)
-{
-    get_level(bound_to(target, TEXTURE), level, parameter, value);
 }
 
 void glGetTextureLevelParameteriv(GLuint name, GLint level, GLenum parameter, GLint *value)
@@ -367,11 +326,6 @@ void glGenRenderbuffers(GLsizei count, GLuint *names)
     generate(RENDERBUFFER, count, names);
 }
 
-void glDeleteRenderbuffers(GLsizei count, const GLuint *names)
-{
-    delete_names(RENDERBUFFER, count, names);
-}
-
 GLboolean glIsRenderbuffer(GLuint name)
 {
     return exists(RENDERBUFFER, name);
@@ -385,11 +339,6 @@ void glBindRenderbuffer(GLenum target, GLuint name)
 void glRenderbufferStorage(GLenum target, GLenum format, GLsizei width, GLsizei height)
 {
     define_levels(bound_to(target, RENDERBUFFER), 0, 1, (struct image){width, height, 1, format});
-}
-
-void glGetRenderbufferParameteriv(GLenum target, GLenum parameter, GLint *value)
-{
-    get_storage(bound_to(target, RENDERBUFFER), parameter, value);
 }
 
 void glGetNamedRenderbufferParameteriv(GLuint name, GLenum parameter, GLint *value)
