@@ -278,11 +278,7 @@ static ALWAYS_INLINE CUresult allocate(struct call *call, struct request *reques
         *result = address;
         return CUDA_SUCCESS;
     }
-    if (context->is_green) {
-        books_lock();
-        request->context = context_find(books.devices[request->device].primary);
-        books_unlock();
-    }
+    request->context = context_owner(context);
     return allocate_by_driver(call, request, KEY_ADDRESS);
 }
 

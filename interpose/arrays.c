@@ -56,7 +56,7 @@ static uint64_t array_bytes(const CUDA_ARRAY3D_DESCRIPTOR *shape, unsigned level
 
 static CUresult create(struct call *call, const CUDA_ARRAY3D_DESCRIPTOR *shape, unsigned levels)
 {
-    struct context *context = context_current();
+    struct context *context = context_owner(context_current());
     if (!context || !call->args[0])
         return allocate_uncounted(call);
     uint64_t bits = element_bits(shape->Format, shape->NumChannels);

@@ -31,8 +31,9 @@ struct context {
     _Atomic CUcontext handle; /* NULL while unused */
     _Atomic int device;
     atomic_bool is_green;
-    unsigned attachments; /* by cuCtxAttach */
-    uint64_t generation;  /* advances when the context goes */
+    struct CUgreenCtx_st *green; /* the handle that destroys it, if it is green */
+    unsigned attachments;        /* by cuCtxAttach */
+    uint64_t generation;         /* advances when the context goes */
 
     _Atomic CUevent barrier;
     atomic_bool has_anchor[2];         /* for device and pinned memory; see wait.c */

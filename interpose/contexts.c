@@ -65,7 +65,7 @@ static struct context *context_open(CUcontext handle, int device, bool is_green)
     books_lock();
     books_await_teardowns();
     struct context *context = context_find(handle);
-    /* A green context's end is not seen, and its handle may come back as an ordinary one's. */
+    /* An adopted context's end may go unseen, and its handle come back as another's. */
     if (context && context->is_green) {
         context->handle = NULL;
         context = NULL;
@@ -73,6 +73,7 @@ static struct context *context_open(CUcontext handle, int device, bool is_green)
     if (!context && (context = unused_record())) {
         context->device = device;
         context->is_green = is_green;
+        context->green = NULL;
         supply_attach(&context->source, context, false, 0);
         books.live_contexts += !is_green;
         context->handle = handle;
@@ -97,7 +98,7 @@ struct context *context_adopt(CUcontext handle)
                      driver_check_context() == CUDA_SUCCESS &&
                      driver.get_device(&device) == CUDA_SUCCESS;
     driver_leave(pushed);
-    /* A green context's stream leads to a handle that the program need never have asked for. */
+    /* It could be a green context that we failed to record, which must not get a pool. */
     return is_usable ? context_open(handle, device, has_green(device)) : NULL;
 }
 
@@ -131,6 +132,28 @@ CUresult contexts_retain_primary(struct call *call)
     return result;
 }
 
+void context_open_green(struct CUgreenCtx_st *green, int device)
+{
+    CUcontext handle;
+    if (driver.get_green_context(&handle, green) != CUDA_SUCCESS)
+        return;
+    struct context *context = context_open(handle, device, true);
+    books_lock();
+    if (context)
+        context->green = green;
+    books_unlock();
+}
+
+/* The driver retains the primary context for a green one, unseen. A retain of our own finds that
+ * context, and stays in the count in the driver's place. */
+static void count_green_reference(int device)
+{
+    CUcontext primary;
+    struct call retain = {&hooks[HOOK_DevicePrimaryCtxRetain], {(uintptr_t)&primary, device}};
+    if (contexts_retain_primary(&retain) == CUDA_SUCCESS)
+        call_driver(&(struct call){&hooks[HOOK_DevicePrimaryCtxRelease_v2], {device}});
+}
+
 CUresult contexts_create_green(struct call *call)
 {
     CUresult result = call_retrying(call);
@@ -139,22 +162,20 @@ CUresult contexts_create_green(struct call *call)
         books_lock();
         books.devices[device].has_green = true;
         books_unlock();
+        count_green_reference(device);
+        context_open_green(*(struct CUgreenCtx_st **)call->args[0], device);
     }
     return result;
 }
 
-CUresult contexts_convert_green(struct call *call)
+struct context *context_owner(struct context *context)
 {
-    CUresult result = call_driver(call);
-    if (result != CUDA_SUCCESS)
-        return result;
-    bool pushed;
-    CUdevice device;
-    CUcontext handle = *(CUcontext *)call->args[0];
-    if (driver_enter(handle, &pushed) == CUDA_SUCCESS && driver.get_device(&device) == CUDA_SUCCESS)
-        context_open(handle, device, true);
-    driver_leave(pushed);
-    return result;
+    if (!context || !context->is_green)
+        return context;
+    books_lock();
+    context = context_find(books.devices[context->device].primary);
+    books_unlock();
+    return context;
 }
 
 CUresult contexts_enable_peer(struct call *call)

@@ -32,6 +32,12 @@ static inline struct context *context_current(void)
 
 struct context *context_of_stream(CUstream stream);
 
+void context_open_green(struct CUgreenCtx_st *green, int device);
+
+/* The context whose end releases what is allocated in this one: for a green context, the primary
+ * one. NULL if there is no record. */
+RARE struct context *context_owner(struct context *context);
+
 /* Locked. */
 void context_remove_visitor(struct context *host, CUcontext visitor);
 

@@ -4,6 +4,8 @@
 
 #include "interpose/call.h"
 
+struct CUgreenCtx_st; /* not in headers before CUDA 12.4 */
+
 /* The calls that the library makes for itself. */
 // clang-format off
 #define DRIVER_CALLS(CALL) \
@@ -11,6 +13,7 @@
     CALL(get_capacity, "cuDeviceTotalMem_v2", (size_t *, CUdevice)) \
     CALL(get_free, "cuMemGetInfo_v2", (size_t *, size_t *)) \
     CALL(get_primary_state, "cuDevicePrimaryCtxGetState", (CUdevice, unsigned *, int *)) \
+    CALL(get_green_context, "cuCtxFromGreenCtx", (CUcontext *, struct CUgreenCtx_st *)) \
     CALL(get_current, "cuCtxGetCurrent", (CUcontext *)) \
     CALL(set_current, "cuCtxSetCurrent", (CUcontext)) \
     CALL(push_current, "cuCtxPushCurrent_v2", (CUcontext)) \

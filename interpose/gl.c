@@ -34,7 +34,7 @@ uint64_t gl_find_legacy(unsigned buffer)
 static CUresult enter(struct call *call, unsigned name, unsigned target)
 {
     this_thread.passes++;
-    struct context *context = context_current();
+    struct context *context = context_owner(context_current());
     CUresult result = context ? call_retrying(call) : allocate_uncounted(call);
     if (!context || result != CUDA_SUCCESS)
         return result;

@@ -80,7 +80,7 @@ static struct import **find(uint64_t address, const struct context *context)
 
 static bool count_open(const struct export_record *record, CUdeviceptr base)
 {
-    const struct context *context = context_current();
+    const struct context *context = context_owner(context_current());
     books_lock();
     struct import **link = find(base + record->offset, context);
     if (!*link && (*link = malloc(sizeof **link)))

@@ -114,15 +114,26 @@ void parking_poll(void)
     books_unlock();
 }
 
-void parking_drain(int device)
+static void drain(int device, const struct context *event_owner)
 {
     books_lock();
     for (struct parked *mark = books.parked; mark;)
-        if (device != EVERY_DEVICE && mark->device != device)
+        if ((device != EVERY_DEVICE && mark->device != device) ||
+            (event_owner && mark->event_owner.context != event_owner))
             mark = mark->next;
         else
             mark = settle(mark, driver.synchronize_event) ? books.parked : NULL;
     books_unlock();
+}
+
+void parking_drain(int device)
+{
+    drain(device, NULL);
+}
+
+void parking_drain_streams_of(const struct context *context)
+{
+    drain(EVERY_DEVICE, context);
 }
 
 void parking_locate(uint64_t address, struct location *location)

@@ -20,4 +20,6 @@ RARE void parking_poll(void);
 /* Waits for every range of a device, or of EVERY_DEVICE. */
 void parking_drain(int device);
 
+void parking_drain_streams_of(const struct context *context);
+
 #endif

@@ -4,6 +4,7 @@
 #include "interpose/imports.h"
 #include "interpose/lanes.h"
 #include "interpose/observers.h"
+#include "interpose/parking.h"
 #include "interpose/session.h"
 #include "interpose/supply.h"
 
@@ -24,6 +25,14 @@ static void forget_blocks(const struct context *context)
     }
 }
 
+/* Locked. Their events go with the primary context, though the program has yet to destroy them. */
+static void outdate_green_contexts(int device)
+{
+    for (struct context *context = books.contexts; context; context = context->next)
+        if (context->green && context->device == device)
+            context->generation++;
+}
+
 /* Locked. */
 static void forget(struct context *context)
 {
@@ -37,10 +46,13 @@ static void forget(struct context *context)
     imports_forget(context);
     for (struct context *other = books.contexts; other; other = other->next)
         context_remove_visitor(other, context->handle);
+    if (context->handle == books.devices[context->device].primary)
+        outdate_green_contexts(context->device);
     books.live_contexts -= !context->is_green;
     books_change_layout();
     context->visitor_count = context->attachments = 0;
     context->barrier = NULL;
+    context->green = NULL;
     context->has_anchor[false] = context->has_anchor[true] = false;
     context->generation++;
     context->handle = NULL;
@@ -100,9 +112,8 @@ static CUresult tear_down(struct call *call, struct context *context, bool is_la
     return result;
 }
 
-static CUresult end_primary(struct call *call, bool is_release)
+static CUresult end_primary(struct call *call, int number, bool is_release)
 {
-    int number = (int)call->args[0];
     if (number < 0 || number >= MAX_DEVICES)
         return call_driver(call);
     struct device *device = &books.devices[number];
@@ -120,12 +131,35 @@ static CUresult end_primary(struct call *call, bool is_release)
 
 CUresult teardown_release_primary(struct call *call)
 {
-    return end_primary(call, true);
+    return end_primary(call, (int)call->args[0], true);
 }
 
 CUresult teardown_reset_primary(struct call *call)
 {
-    return end_primary(call, false);
+    return end_primary(call, (int)call->args[0], false);
+}
+
+/* This also releases the primary context, perhaps for the last time. */
+CUresult teardown_destroy_green(struct call *call)
+{
+    struct CUgreenCtx_st *green = (struct CUgreenCtx_st *)call->args[0];
+    books_lock();
+    struct context *context = green ? books.contexts : NULL;
+    while (context && !(context->handle && context->green == green))
+        context = context->next;
+    books_unlock();
+    if (!context)
+        return call_driver(call);
+    int device = context->device;
+    parking_drain_streams_of(context);
+    /* Before the call, since another thread may be given the handle as soon as it is free. */
+    books_lock();
+    forget(context);
+    books_unlock();
+    CUresult result = end_primary(call, device, true);
+    if (result != CUDA_SUCCESS)
+        context_open_green(green, device);
+    return result;
 }
 
 CUresult teardown_destroy(struct call *call)

@@ -223,7 +223,7 @@ CASE(contexts, green_context_ends, ANY_FREE)
 }
 
 /* In a process of its own, where no earlier green context can have had the same handle. */
-CASE(green_stream, green_context_is_first_used_through_a_stream, ANY_FREE)
+CASE(green, green_context_is_first_used_through_a_stream, ANY_FREE)
 {
     CUgreenCtx green;
     CUstream stream;
@@ -236,6 +236,39 @@ CASE(green_stream, green_context_is_first_used_through_a_stream, ANY_FREE)
     MUST(cuStreamSynchronize(stream));
     MUST(cuStreamDestroy(stream));
     observe_blocks_that_outlive(green);
+}
+
+CASE(green, green_context_holds_the_last_reference, ANY_FREE)
+{
+    struct belongings belongings = settle_in();
+    CUgreenCtx green;
+    if (!create_green(&green))
+        return;
+    MUST(cuDevicePrimaryCtxRelease(0));
+    SHOW(is_live(belongings.row.block));
+    MUST(cuGreenCtxDestroy(green));
+    observe_gone(belongings);
+    rig_start();
+    verify_all_sizes_work();
+}
+
+CASE(green, green_context_ends_with_a_free_pending, ANY_FREE)
+{
+    struct row row = row_allocate(3 * MIB);
+    CUgreenCtx green;
+    CUcontext context;
+    if (!create_green(&green))
+        return;
+    MUST(cuCtxFromGreenCtx(&context, green));
+    MUST(cuCtxSetCurrent(context));
+    CUstream stream = new_stream();
+    struct pending pending = pending_start_on(stream, load_kernels().slow_fill, BRIEF);
+    SHOW(cuMemFreeAsync(row.block, stream));
+    pending_end(pending);
+    MUST(cuCtxSetCurrent(primary));
+    MUST(cuGreenCtxDestroy(green));
+    verify_all_sizes_work();
+    row_free_neighbours(row);
 }
 
 static bool retain_second_device(CUcontext *context)

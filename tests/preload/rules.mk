@@ -48,7 +48,7 @@ $(PRELOAD_OUT)/runtime-static $(PRELOAD_OUT)/runtime-shared: \
 
 # Absolute run paths, because a set-uid copy ignores LD_LIBRARY_PATH.
 $(PRELOAD_OUT)/api: $(call preload_objects,scenario device steps api observers streams alignment \
-		faults) | $(B)/libcudapool.so
+		green faults) | $(B)/libcudapool.so
 	$(PRELOAD_LINK) -L$(B) -lcudapool -L$(B)/sim -lcuda -ldl \
 		-Wl,-rpath,$(abspath $(B)):$(abspath $(B))/sim
 

@@ -131,11 +131,6 @@ class StreamOrdered(Case):
             with self.subTest(mode):
                 self.assert_clean(self.linked("capture", mode, MODE=mode))
 
-    def test_green_context_is_left_to_the_driver(self):
-        result = self.linked("green_stream")
-        self.assert_clean(result)
-        self.assertEqual(shown(result, "reserved"), [0])
-
     def test_device_reset(self):
         self.in_every_mode("streams_after_reset")
 

@@ -60,6 +60,35 @@ class Devices(Case):
         self.assertEqual(report["errors"], [])
 
 
+class GreenContexts(Case):
+    def marks(self, result):
+        self.assertEqual(result.report["errors"], [])
+        return {leak["bytes"]: leak["released_by_reset"] for leak in result.report["leaks"]}
+
+    def test_allocations_are_left_to_the_driver(self):
+        result = self.linked("green_stream")
+        self.assert_clean(result)
+        self.assertEqual(shown(result, "reserved"), [0])
+
+    def test_block_freed_on_its_stream_returns_to_the_pool(self):
+        result = self.linked("green_ends_with_a_free_pending")
+        self.assert_clean(result)
+        self.assertEqual((shown(result, "queries"), shown(result, "slabs")), ([0], [0]))
+
+    def test_reset_leaves_no_dead_event_in_use(self):
+        result = self.linked("green_ends_with_a_free_pending", "reset")
+        self.assert_clean(result)
+        self.assertEqual((shown(result, "queries"), shown(result, "slabs")), ([0], [1]))
+
+    def test_blocks_last_until_the_green_context_ends(self):
+        result = self.linked("green_outlasts_the_primary_reference")
+        self.assertEqual(shown(result, "freed"), [0, 1000, 2000])
+        self.assertEqual(self.marks(result), {2000: True})
+
+    def test_program_that_never_retains_the_primary_context(self):
+        self.assertEqual(self.marks(self.linked("green_alone")), {1000: True, 2048: True})
+
+
 class Soak(Case):
     @needs_plain_build
     def test_host_memory_is_flat(self):

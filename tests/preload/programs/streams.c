@@ -178,22 +178,6 @@ SCENARIO(capture)
     finish();
 }
 
-/* The library meets the context through its stream, before the program asks for its handle. */
-SCENARIO(green_stream)
-{
-    CUgreenCtx green;
-    CUcontext context;
-    cudapool_stats stats;
-    use_gpu(0);
-    CUstream stream = new_green_stream(&green);
-    give(take(KIB, 0, stream), stream);
-    MUST(cuCtxFromGreenCtx(&context, green));
-    MUST(cuCtxSetCurrent(context));
-    MUST(cuMemFree(allocate(KIB)));
-    MUST(cudapool_get_stats(CUDAPOOL_KIND_DEVICE, 0, &stats));
-    show("reserved", (long long)stats.peak_reserved_bytes);
-}
-
 SCENARIO(streams_after_reset)
 {
     for (int i = 0; i < 3; i++) {
