@@ -151,6 +151,7 @@ CUresult teardown_destroy_green(struct call *call)
     if (!context)
         return call_driver(call);
     int device = context->device;
+    /* The driver does not promise to wait, and afterwards the events are gone. */
     parking_drain_streams_of(context);
     /* Before the call, since another thread may be given the handle as soon as it is free. */
     books_lock();

@@ -73,6 +73,7 @@ class GreenContexts(Case):
     def test_block_freed_on_its_stream_returns_to_the_pool(self):
         result = self.linked("green_ends_with_a_free_pending")
         self.assert_clean(result)
+        self.assertEqual(shown(result, "waits"), [1])
         self.assertEqual((shown(result, "queries"), shown(result, "slabs")), ([0], [0]))
 
     def test_reset_leaves_no_dead_event_in_use(self):

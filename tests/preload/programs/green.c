@@ -40,6 +40,7 @@ SCENARIO(green_ends_with_a_free_pending)
     MUST(cuMemFreeAsync(block, stream));
     MUST(cuStreamDestroy(stream));
     MUST(argument_is(0, "reset") ? cuDevicePrimaryCtxReset(0) : cuGreenCtxDestroy(green));
+    show("waits", (long long)cudasim_calls("cuEventSynchronize"));
     use_gpu(0);
     uint64_t queries = cudasim_calls("cuEventQuery"), allocations = cudasim_calls("cuMemAlloc");
     block = allocate(100 * MIB);
