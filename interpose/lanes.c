@@ -77,10 +77,9 @@ static void end_lane(struct lane *lane)
     bool is_held = capture_hold(), pushed = false;
     CUcontext handle = context->handle;
     books_unlock();
-    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
     /* During a capture the record would join it, or on the legacy stream invalidate it. */
-    bool may_record = is_held || (lane->marked != CU_STREAM_LEGACY &&
-                                  !driver.is_capturing(lane->marked, &status) && !status);
+    bool may_record =
+        is_held || (lane->marked != CU_STREAM_LEGACY && !stream_may_be_capturing(lane->marked));
     bool is_marked = may_record && driver_enter(handle, &pushed) == CUDA_SUCCESS &&
                      driver.record_event(lane->event, lane->marked) == CUDA_SUCCESS;
     driver_leave(pushed);

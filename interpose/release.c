@@ -24,6 +24,15 @@ static enum way way_of(const struct block *block)
     return block->site->origin.kind == KIND_PINNED ? WAY_PINNED : WAY_DEVICE;
 }
 
+/* Locked. The pooled block that this way may free, or NULL. */
+static struct block *find_pooled(uint64_t key, enum way way)
+{
+    struct block *block = tracker_find(&books.tracker, key);
+    bool may_free =
+        block && block->range && !(block->flags & BLOCK_FREEING) && way_of(block) == way;
+    return may_free ? block : NULL;
+}
+
 /* Locked. */
 static void record_bad_free(uint64_t key, enum way way, struct stack *stack)
 {
@@ -150,8 +159,8 @@ static void plan_free(struct pooled_free *pending, struct block *block)
 static void plan_ordinary_free(void *data)
 {
     struct pooled_free *pending = data;
-    struct block *block = tracker_find(&books.tracker, pending->key);
-    if (block && block->range && !(block->flags & BLOCK_FREEING) && way_of(block) == pending->way)
+    struct block *block = find_pooled(pending->key, pending->way);
+    if (block)
         plan_free(pending, block);
 }
 
@@ -292,15 +301,6 @@ void release_record(uint64_t key, uint64_t serial)
 
 /* ---- On a stream ---- */
 
-/* Locked. */
-static struct block *find_pooled_on_device(uint64_t address)
-{
-    struct block *block = tracker_find(&books.tracker, address);
-    return block && block->range && !(block->flags & BLOCK_FREEING) && way_of(block) == WAY_DEVICE
-               ? block
-               : NULL;
-}
-
 /* Locked, and unlocks. */
 RARE static CUresult park(struct block *block, CUstream stream, struct stack *stack)
 {
@@ -337,7 +337,7 @@ bool release_on_stream(uint64_t address, CUstream stream, CUresult *result)
     struct stack *stack = stack_capture();
     *result = CUDA_SUCCESS;
     books_lock();
-    struct block *block = find_pooled_on_device(address);
+    struct block *block = find_pooled(address, WAY_DEVICE);
     if (!block || !(block = announce_free(block)) || !block->range) {
         books_unlock();
         return false;
@@ -383,7 +383,7 @@ CUresult release_async(struct call *call)
 {
     uint64_t address = call->args[0];
     books_lock();
-    const struct block *block = find_pooled_on_device(address);
+    const struct block *block = find_pooled(address, WAY_DEVICE);
     const struct context *context = block ? block_context(block) : NULL;
     bool any_capture = books.captures;
     books_unlock();

@@ -54,16 +54,13 @@ static int find_caller(struct dl_phdr_info *object, size_t size, void *data)
     (void)size;
     struct search *search = data;
     search->binding.unloads = object->dlpi_subs;
-    for (int i = 0; i < object->dlpi_phnum; i++) {
-        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
-        uintptr_t low = object->dlpi_addr + segment->p_vaddr;
-        if (segment->p_type == PT_LOAD && search->caller - low < segment->p_memsz) {
-            search->caller_object = *object;
-            search->binding.low = low;
-            search->binding.high = low + segment->p_memsz;
-            search->binding.is_permanent = search->index < modules_at_startup();
-            return 1;
-        }
+    const ElfW(Phdr) *segment = segment_holding(object, search->caller);
+    if (segment) {
+        search->caller_object = *object;
+        search->binding.low = object->dlpi_addr + segment->p_vaddr;
+        search->binding.high = search->binding.low + segment->p_memsz;
+        search->binding.is_permanent = search->index < modules_at_startup();
+        return 1;
     }
     search->index++;
     return 0;

@@ -6,6 +6,12 @@
 
 uint64_t sanitizer_red_zone;
 
+/* Profilers attach through the same variable, and should see the usual layout. */
+static bool is_attached(void)
+{
+    return contains(secure_getenv("NVTX_INJECTION64_PATH"), "sanitizer");
+}
+
 #if __has_include(<nvtx3/nvToolsExtMem.h>)
 
 #include <nvtx3/nvToolsExtMem.h>
@@ -15,8 +21,7 @@ static nvtxDomainHandle_t domain;
 
 void sanitizer_detect(void)
 {
-    /* Profilers attach through the same variable, and should see the usual layout. */
-    if (contains(secure_getenv("NVTX_INJECTION64_PATH"), "sanitizer"))
+    if (is_attached())
         sanitizer_red_zone = 512;
 }
 
@@ -78,7 +83,7 @@ void sanitizer_remove_block(uint64_t address)
 
 void sanitizer_detect(void)
 {
-    if (contains(secure_getenv("NVTX_INJECTION64_PATH"), "sanitizer"))
+    if (is_attached())
         notice("this build cannot show blocks to compute-sanitizer; set CUDAPOOL_MODE=track");
 }
 

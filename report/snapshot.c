@@ -48,7 +48,7 @@ void snapshot_add_tracker(struct snapshot *snapshot, const struct tracker *track
             break;
         *copy = (struct site_copy){.origin = site->origin,
                                    .live = site->live,
-                                   .at_peak = tracker_at_peak(tracker, site),
+                                   .at_peak = tracker_at_peak(site),
                                    .brief = site->brief,
                                    .reset = site->reset};
         LL_PREPEND(snapshot->sites, copy);

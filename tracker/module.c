@@ -1,7 +1,6 @@
 #include "tracker/module.h"
 
 #include <elf.h>
-#include <link.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,14 +15,14 @@ struct search {
     struct module seen;
 };
 
-static bool holds(const struct dl_phdr_info *info, uintptr_t address)
+const ElfW(Phdr) * segment_holding(const struct dl_phdr_info *info, uintptr_t address)
 {
     for (const ElfW(Phdr) *segment = info->dlpi_phdr; segment < info->dlpi_phdr + info->dlpi_phnum;
          segment++)
         if (segment->p_type == PT_LOAD &&
             address - (info->dlpi_addr + segment->p_vaddr) < segment->p_memsz)
-            return true;
-    return false;
+            return segment;
+    return NULL;
 }
 
 static void read_build_id(const char *notes, size_t size, size_t alignment, struct module *module)
@@ -65,7 +64,7 @@ static int visit(struct dl_phdr_info *info, size_t size, void *data)
     (void)size;
     struct search *search = data;
     search->index++;
-    if (!holds(info, search->address))
+    if (!segment_holding(info, search->address))
         return 0;
     identify(info, &search->seen);
     return 1;

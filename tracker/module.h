@@ -3,6 +3,7 @@
 #ifndef TRACKER_MODULE_H
 #define TRACKER_MODULE_H
 
+#include <link.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/stat.h>
@@ -21,6 +22,9 @@ struct module {
 
 /* The module that holds a code address; NULL for generated code, or when host memory is out. */
 struct module *module_at(uintptr_t address);
+
+/* The object's loaded segment that holds address, or NULL. */
+const ElfW(Phdr) * segment_holding(const struct dl_phdr_info *info, uintptr_t address);
 
 /* Counts the objects that came with the program, and so cannot be unloaded. For the constructor. */
 void modules_note_startup(void);

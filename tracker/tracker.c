@@ -49,10 +49,9 @@ static void save_peak_share(struct site *site, const struct total *total)
     }
 }
 
-struct amount tracker_at_peak(const struct tracker *tracker, const struct site *site)
+struct amount tracker_at_peak(const struct site *site)
 {
-    const struct total *total = &tracker->totals[site->origin.device][space_of(site->origin.kind)];
-    return site->peak_number == total->peak_number ? site->at_peak : site->live;
+    return site->peak_number == site->total->peak_number ? site->at_peak : site->live;
 }
 
 static void mark_peak(struct total *total, uint64_t time_ms)

@@ -114,7 +114,7 @@ static inline void tracker_prefetch(const struct block *block)
 const struct freed_block *tracker_find_freed(const struct tracker *tracker, uint64_t key);
 
 /* What the site held when its space last reached a new peak. */
-struct amount tracker_at_peak(const struct tracker *tracker, const struct site *site);
+struct amount tracker_at_peak(const struct site *site);
 
 void tracker_reset_peak(struct tracker *tracker, int device, uint64_t time_ms);
 

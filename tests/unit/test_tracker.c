@@ -228,7 +228,7 @@ static void compare(const struct tracker *tracker, const struct model *model)
         enum space space = space_of(origin->kind);
         struct amount none = {0}, live = model->live[i], at_peak = model->at_peak[i];
         assert_amount(site ? site->live : none, live.bytes, live.blocks);
-        assert_amount(site ? tracker_at_peak(tracker, site) : none, at_peak.bytes, at_peak.blocks);
+        assert_amount(site ? tracker_at_peak(site) : none, at_peak.bytes, at_peak.blocks);
         assert_int_equal(tracker->totals[origin->device][space].peak_bytes,
                          model->peaks[origin->device][space]);
         all.bytes += live.bytes;
