@@ -34,7 +34,10 @@ class StreamApi(GpuCase):
         self.check("aligned_blocks_and_cudas_frees", {"CUDAPOOL_MODE": "track"})
 
     def test_aligned_blocks_of_a_graph(self):
-        self.check("aligned_blocks_of_a_graph")
+        report = self.succeed("aligned_blocks_of_a_graph", preload=()).report
+        # A graph's memory is not counted, and freeing it is no error.
+        self.assertEqual(sum(entry["allocations"] for entry in report["memory"]), 0)
+        self.assertEqual((report["leaks"], report["errors"]), ([], []))
 
     def test_first_cuda_call(self):
         self.check("first_cuda_call")
