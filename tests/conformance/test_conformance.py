@@ -84,7 +84,7 @@ def stress(base, rounds, seconds):
 
 
 if REAL:
-    STRESS = [stress(POOLED, 1_000_000, 25), stress(ORDERED, 160_000, 5)]
+    STRESS = [stress(POOLED, 1_000_000, 25), stress(ORDERED, 160_000, 15)]
 else:
     STRESS = [stress(base, 8_000 if SLOW else 80_000, 200) for base in (POOLED, ORDERED)]
 
