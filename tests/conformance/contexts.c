@@ -159,20 +159,6 @@ CASE(contexts, last_detach_ends_a_context, ANY_FREE)
     MUST(cuCtxDestroy(second));
 }
 
-static bool create_green(CUgreenCtx *green)
-{
-    int version;
-    CUdevResource resource;
-    CUdevResourceDesc description;
-    MUST(cuDriverGetVersion(&version));
-    if (version >= 12050 && !cuDeviceGetDevResource(0, &resource, CU_DEV_RESOURCE_TYPE_SM) &&
-        !cuDevResourceGenerateDesc(&description, &resource, 1) &&
-        !cuGreenCtxCreate(green, description, 0, CU_GREEN_CTX_DEFAULT_STREAM))
-        return true;
-    skip("the driver made no green context");
-    return false;
-}
-
 CASE(contexts, free_waits_across_green_contexts, WAITING_FREE)
 {
     CUgreenCtx green;

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
-enum order { OPEN, CLOSE, READ, FILL, RANGE, FREE };
+enum order { OPEN, OPEN_IN_GREEN, CLOSE, READ, FILL, RANGE, FREE };
 
 struct message {
     enum order order;
@@ -28,12 +28,34 @@ static bool receive(struct message *message)
     return recv(peer, message, sizeof *message, MSG_WAITALL) == sizeof *message;
 }
 
+static CUresult open_handle(struct message *message)
+{
+    return cuIpcOpenMemHandle(&message->address, message->handle,
+                              CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+}
+
+/* The green context is gone by the time this returns. */
+static CUresult open_in_green_context(struct message *message)
+{
+    CUgreenCtx green;
+    CUcontext context;
+    if (!create_green(&green))
+        return CUDA_ERROR_NOT_SUPPORTED;
+    MUST(cuCtxFromGreenCtx(&context, green));
+    MUST(cuCtxSetCurrent(context));
+    CUresult status = open_handle(message);
+    MUST(cuCtxSetCurrent(primary));
+    MUST(cuGreenCtxDestroy(green));
+    return status;
+}
+
 static CUresult obey(struct message *message)
 {
     switch (message->order) {
     case OPEN:
-        return cuIpcOpenMemHandle(&message->address, message->handle,
-                                  CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+        return open_handle(message);
+    case OPEN_IN_GREEN:
+        return open_in_green_context(message);
     case CLOSE:
         return cuIpcCloseMemHandle(message->address);
     case READ:
@@ -237,4 +259,21 @@ CASE(ipc, ipc_misuse, ANY_FREE)
     SHOW(ask(message).status);
     MUST(cuMemFreeHost(pinned));
     row_free_neighbours(row);
+}
+
+CASE(ipc, ipc_import_outlives_its_green_context, ANY_FREE)
+{
+    struct row row = numbered_row(1000);
+    struct message message = {.order = OPEN_IN_GREEN};
+    MUST(cuIpcGetMemHandle(&message.handle, row.block));
+    message = ask(message);
+    if (message.status == CUDA_ERROR_NOT_SUPPORTED) {
+        skip("the importer's driver made no green context");
+    } else {
+        MUST(message.status);
+        VERIFY(peer_reads(message.address) == 2);
+        SHOW(ask_at(CLOSE, message.address).status);
+        SHOW(ask_at(CLOSE, message.address).status);
+    }
+    row_free(row);
 }

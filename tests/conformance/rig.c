@@ -63,6 +63,20 @@ CUstream new_stream(void)
     return stream;
 }
 
+bool create_green(CUgreenCtx *green)
+{
+    int version;
+    CUdevResource resource;
+    CUdevResourceDesc description;
+    MUST(cuDriverGetVersion(&version));
+    if (version >= 12050 && !cuDeviceGetDevResource(0, &resource, CU_DEV_RESOURCE_TYPE_SM) &&
+        !cuDevResourceGenerateDesc(&description, &resource, 1) &&
+        !cuGreenCtxCreate(green, description, 0, CU_GREEN_CTX_DEFAULT_STREAM))
+        return true;
+    skip("the driver made no green context");
+    return false;
+}
+
 bool is_live(CUdeviceptr address)
 {
     CUdeviceptr base;

@@ -21,7 +21,8 @@ struct kernels load_kernels(void);
 
 CUdeviceptr allocate(size_t size);
 void *allocate_pinned(size_t size, unsigned flags);
-CUstream new_stream(void); /* non-blocking */
+CUstream new_stream(void);            /* non-blocking */
+bool create_green(CUgreenCtx *green); /* skips the case where the driver makes none */
 bool is_live(CUdeviceptr address);
 int device_attribute(CUdevice_attribute attribute);
 unsigned long long pointer_attribute(CUpointer_attribute attribute, CUdeviceptr address);

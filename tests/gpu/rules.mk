@@ -49,6 +49,6 @@ $(B)/gpu/driver_api: GPU_LIBS = -cudart none -lcuda
 $(B)/gpu/kinds: GPU_LIBS = -lcuda
 $(B)/gpu/libraries: GPU_LIBS = -lcublas -lcufft
 $(B)/gpu/full_gpu: GPU_LIBS = -lcublas
-$(B)/gpu/gl_interop: GPU_LIBS = -lEGL -lOpenGL
+$(B)/gpu/gl_interop: GPU_LIBS = -lcuda -lEGL -lOpenGL
 $(GPU_LINKED): GPU_LIBS = -L$(B) -lcudapool -Xlinker -rpath,'$$ORIGIN/..'
 $(GPU_LINKED): | $(B)/libcudapool.so

@@ -41,3 +41,6 @@ class Gl(GpuCase):
 
     def test_failed_unregister_releases_nothing(self):
         self.assert_gl_leaks(self.compare("failed_unregister"), {"@survivor": 3333})
+
+    def test_registration_outlives_its_green_context(self):
+        self.assert_clean(self.compare("outlive_green_context"))

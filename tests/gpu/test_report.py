@@ -87,3 +87,6 @@ class Kinds(GpuCase):
         self.assert_clean(run)
         freed = {entry["kind"] for entry in run.report["memory"] if entry["frees"]}
         self.assertEqual(freed, {kind for _, _, kind in self.allocations})
+
+    def test_every_kind_outlives_its_green_context(self):
+        self.assert_clean(self.compare("outlive_green_context"))

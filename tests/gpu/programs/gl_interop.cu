@@ -1,6 +1,7 @@
 // Both of CUDA's GL registration APIs, in a headless EGL context.
 #define GL_GLEXT_PROTOTYPES
 #define EGL_NO_X11
+#include "green.h"
 #include "scenario.h"
 
 #include <EGL/egl.h>
@@ -228,6 +229,16 @@ static void failed_unregister()
     REQUIRE(repeated != cudaSuccess && wrong_api != cudaSuccess && null != cudaSuccess);
 }
 
+static void outlive_green_context()
+{
+    enter_new_context();
+    const GLuint buffer = new_buffer(1000);
+    Resource resource;
+    in_green_context([&] { CHECK(cudaGraphicsGLRegisterBuffer(&resource, buffer, 0)); });
+    fill_through_cuda(resource, buffer);
+    CHECK(cudaGraphicsUnregisterResource(resource));
+}
+
 int main(int argc, char **argv)
 {
     return run_scenario(argc, argv,
@@ -237,5 +248,6 @@ int main(int argc, char **argv)
                          {"gl_state", gl_state},
                          {"same_name_resources", same_name_resources},
                          {"same_name_objects", same_name_objects},
-                         {"failed_unregister", failed_unregister}});
+                         {"failed_unregister", failed_unregister},
+                         {"outlive_green_context", outlive_green_context}});
 }

@@ -1,4 +1,5 @@
 // One allocation of each kind of memory, each of a size of its own.
+#include "green.h"
 #include "scenario.h"
 
 #include <cuda.h>
@@ -47,9 +48,8 @@ static void leak_all()
     allocate_all();
 }
 
-static void free_all()
+static void release(const Allocations &all)
 {
-    const Allocations all = allocate_all();
     CHECK(cudaFree(all.device));
     CHECK(cudaFree(all.pitched));
     CHECK(cudaFree(all.managed));
@@ -63,7 +63,22 @@ static void free_all()
     CHECK(cudaDeviceSynchronize());
 }
 
+static void free_all()
+{
+    release(allocate_all());
+}
+
+static void outlive_green_context()
+{
+    Allocations all;
+    in_green_context([&] { all = allocate_all(); });
+    CHECK(cudaMemcpy2DToArray(all.array, 0, 0, all.device, 2400, 2400, 70, cudaMemcpyDefault));
+    release(all);
+}
+
 int main(int argc, char **argv)
 {
-    return run_scenario(argc, argv, {{"leak", leak_all}, {"free", free_all}});
+    return run_scenario(
+        argc, argv,
+        {{"leak", leak_all}, {"free", free_all}, {"outlive_green_context", outlive_green_context}});
 }
