@@ -9,7 +9,10 @@ def sorts(session):
     ours = Contender("cudapool::par", "defaults", ("stream_api",))
     no_stacks = Contender("cudapool::par, stacks off", "no stacks", ("stream_api",))
     rmm = Contender("rmm::exec_policy on a pool", "plain", RMM_POOL.allocators)
-    note = "Elapsed time over the sorts of 100,000 keys, each thread on a stream of its own."
+    note = (
+        "Elapsed time over the sorts of 100,000 keys, each thread on a stream of its own. "
+        "Every contender runs in nine processes."
+    )
     rows = {"8 threads": ("thrust_sorts", 8)}
     (row,) = session.table("Thrust sorts", note, [default, ours, no_stacks, rmm], rows, 9).values()
     yield speedup_target("Thrust sorts on 8 streams, against RMM's policy", row[rmm], row[ours], 1)

@@ -10,6 +10,8 @@ from tests.bench.worker import Worker, WorkerError, launch_arguments
 
 PROGRAMS = harness.BUILD / "bench"
 THREADED = ("many_threads", "thrust_sorts")
+# Each process keeps a speed of its own at these, up to a tenth from another's with any allocator.
+NEW_PROCESS_EACH_TURN = ("thrust_sorts",)
 
 
 class Session(contextlib.ExitStack):
@@ -32,6 +34,12 @@ class Session(contextlib.ExitStack):
                 raise WorkerError(f"the {name} worker is wrong about having the library")
         return self.workers[process]
 
+    def end_workers(self):
+        for worker in self.workers.values():
+            worker.process.stdin.close()  # so that they exit together
+        for worker in self.workers.values():
+            worker.finish()
+
     @contextlib.contextmanager
     def attempt(self, what, *measurements):
         """A failure spoils these measurements, and the run goes on."""
@@ -48,7 +56,9 @@ class Session(contextlib.ExitStack):
         # The cores of a shared host differ in speed, so every contender gets the same one.
         cores = cores if workload in THREADED else {max(cores)}
         setups = {(each, name): Measurement() for each in contenders for name in each.allocators}
-        for (contender, allocator), measurement in list(setups.items()) * turns:
+        for step, ((contender, allocator), measurement) in enumerate(list(setups.items()) * turns):
+            if workload in NEW_PROCESS_EACH_TURN and step % len(setups) == 0:
+                self.end_workers()
             if measurement.absent:
                 continue
             request = f"{workload} {allocator} {amount}"
