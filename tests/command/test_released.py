@@ -1,0 +1,44 @@
+"""Reports that released versions wrote still open, whole."""
+
+import json
+
+from tests import harness
+
+from . import schema
+from .browser import Browser, needs_chromium
+from .samples import MIB
+from .support import CommandTest
+
+REPORT = harness.ROOT / "tests" / "released" / "0.1.0" / "report.json"
+
+
+class FirstRelease(CommandTest):
+    @schema.needs_jsonschema
+    def test_meets_the_schema(self):
+        self.assertEqual(schema.violations(json.loads(REPORT.read_text("utf-8"))), [])
+
+    def test_diff(self):
+        self.assertIn("nothing grew", self.output("diff", REPORT, REPORT))
+
+    def test_merge(self):
+        text = self.output("merge", REPORT)
+        self.assertIn("double free at main solver.c:140", text)
+        self.assertRegex(text, r"6\.00 MiB .* save_checkpoint solver\.c:100 ")
+
+    def test_folded_stacks(self):
+        folded = self.output("export", REPORT, "--sites", "leaks")
+        self.assertRegex(folded, rf"\A[^\n]*main[^\n]*;save_checkpoint[^\n]* {6 * MIB}\n\Z")
+
+    def test_timeline(self):
+        events = json.loads(self.output("export", REPORT, "--format", "perfetto"))["traceEvents"]
+        live = [event["args"]["live"] for event in events if event["name"] == "GPU 0"]
+        self.assertEqual((max(live), live[-1]), (299.25 * MIB, 6 * MIB))
+
+    @needs_chromium
+    def test_page(self):
+        page = Browser()
+        self.addCleanup(page.close)
+        self.output("html", REPORT, "-o", "page.html")
+        page.open(self.folder / "page.html")
+        self.assertEqual(page.problems(), [])
+        self.assertEqual(page.texts("h1"), ["2 blocks leaked, 6.00 MiB; 1 error"])
