@@ -6,6 +6,7 @@ and TEST_SANITIZER_RUNTIME (a sanitizer runtime that must be loaded first).
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import tempfile
@@ -15,6 +16,8 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = (ROOT / os.environ.get("TEST_BUILD", "build")).resolve()
 LIBRARY = BUILD / "libcudapool.so"
 SIMULATOR = BUILD / "sim"
+HEADER = ROOT / "interpose/include/cudapool.h"
+VERSION = re.search(r'CUDAPOOL_VERSION "(.+)"', HEADER.read_text())[1]
 EMULATOR = shlex.split(os.environ.get("TEST_EMULATOR", ""))
 SANITIZER_RUNTIME = os.environ.get("TEST_SANITIZER_RUNTIME", "")
 

@@ -17,7 +17,7 @@ from tests.bench.figures import (
     print_table,
 )
 from tests.bench.session import PROGRAMS
-from tests.bench.worker import WorkerError, launch_arguments
+from tests.bench.worker import WorkerError, finish_together, launch_arguments
 
 TORCH_PROGRAM = "import torch; print(torch.ones(1000, device='cuda').sum().item())"
 
@@ -44,8 +44,7 @@ def no_allocation(session):
         for label, request in requests.items():
             for side, worker in workers + workers[::-1]:
                 results[label][side].add(worker.ask(request))
-        for _, worker in workers:
-            worker.process.stdin.close()  # so that they exit together
+        finish_together([worker for _, worker in workers])
     note = "Time for one call. The two plain columns differ by noise alone."
     rows = [[label, *row.values()] for label, row in results.items()]
     print_table("Programs that never allocate", note, ["", *sides], rows)

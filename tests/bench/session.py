@@ -6,7 +6,7 @@ import os
 from tests import harness
 from tests.bench.contenders import PROCESSES
 from tests.bench.figures import Measurement, print_table
-from tests.bench.worker import Worker, WorkerError, launch_arguments
+from tests.bench.worker import Worker, WorkerError, finish_together, launch_arguments
 
 PROGRAMS = harness.BUILD / "bench"
 THREADED = ("many_threads", "thrust_sorts")
@@ -34,12 +34,6 @@ class Session(contextlib.ExitStack):
                 raise WorkerError(f"the {name} worker is wrong about having the library")
         return self.workers[process]
 
-    def end_workers(self):
-        for worker in self.workers.values():
-            worker.process.stdin.close()  # so that they exit together
-        for worker in self.workers.values():
-            worker.finish()
-
     @contextlib.contextmanager
     def attempt(self, what, *measurements):
         """A failure spoils these measurements, and the run goes on."""
@@ -50,25 +44,27 @@ class Session(contextlib.ExitStack):
             for measurement in measurements:
                 measurement.absent = "failed"
 
+    def sample(self, contender, request, cores, measurement):
+        with self.attempt(f"{contender.name}, {request}", measurement):
+            worker = self.worker(contender.process)
+            if contender.needs_rmm and not worker.greeting["rmm"]:
+                measurement.absent = "not built"
+            else:
+                os.sched_setaffinity(worker.process.pid, cores)
+                measurement.add(worker.ask(request))
+
     def measure(self, contenders, workload, amount, turns=1):
         """With several turns the contenders alternate, which evens out drift."""
         cores = os.sched_getaffinity(0)
         # The cores of a shared host differ in speed, so every contender gets the same one.
         cores = cores if workload in THREADED else {max(cores)}
         setups = {(each, name): Measurement() for each in contenders for name in each.allocators}
-        for step, ((contender, allocator), measurement) in enumerate(list(setups.items()) * turns):
-            if workload in NEW_PROCESS_EACH_TURN and step % len(setups) == 0:
-                self.end_workers()
-            if measurement.absent:
-                continue
-            request = f"{workload} {allocator} {amount}"
-            with self.attempt(f"{contender.name}, {request}", measurement):
-                worker = self.worker(contender.process)
-                if contender.needs_rmm and not worker.greeting["rmm"]:
-                    measurement.absent = "not built"
-                else:
-                    os.sched_setaffinity(worker.process.pid, cores)
-                    measurement.add(worker.ask(request))
+        for _ in range(turns):
+            if workload in NEW_PROCESS_EACH_TURN:
+                finish_together(self.workers.values())
+            for (contender, allocator), measurement in setups.items():
+                if not measurement.absent:
+                    self.sample(contender, f"{workload} {allocator} {amount}", cores, measurement)
         return {each: fastest([setups[each, a] for a in each.allocators]) for each in contenders}
 
     def table(self, title, note, contenders, rows, turns=1):

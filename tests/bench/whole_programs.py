@@ -16,7 +16,7 @@ from tests.bench.figures import (
     slowdown_target,
     speedup_target,
 )
-from tests.bench.worker import Worker, launch_arguments
+from tests.bench.worker import Worker, finish_together, launch_arguments
 
 RESNET_SCRIPT = Path(__file__).parent / "programs/resnet_step.py"
 PIPELINE_RECORDS = 4000000
@@ -74,8 +74,7 @@ def measure_resnet(session, setups):
                         worker.wait_until_ready()
                         if turn:
                             measurement.add(worker.ask("4"))
-        for worker in workers:
-            worker.process.stdin.close()  # so that they exit together
+        finish_together(workers)
     record_trace(session, "resnet18", start_resnet, "4")
     return measurements
 

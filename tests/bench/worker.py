@@ -78,3 +78,11 @@ class Worker:
         self.finish()
         self.process.stdout.close()
         self.stderr.close()
+
+
+def finish_together(workers):
+    """Tells them all to exit before it waits for any."""
+    for worker in workers:
+        worker.process.stdin.close()
+    for worker in workers:
+        worker.finish()

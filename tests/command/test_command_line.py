@@ -1,7 +1,6 @@
 """What all subcommands share: arguments, output files and the installed layout."""
 
 import os
-import re
 import resource
 import shutil
 import sys
@@ -11,13 +10,10 @@ from tests import harness
 from .samples import full_report, report
 from .support import SCRIPTS, CommandTest, needs_library
 
-HEADER = harness.ROOT / "interpose" / "include" / "cudapool.h"
-VERSION = re.search(r'CUDAPOOL_VERSION "(.+)"', HEADER.read_text())[1]
-
 
 class Arguments(CommandTest):
     def test_version(self):
-        self.assertEqual(self.output("--version"), f"cudapool {VERSION}\n")
+        self.assertEqual(self.output("--version"), f"cudapool {harness.VERSION}\n")
 
     def test_help(self):
         for name in ("html", "diff", "merge", "export"):
@@ -82,7 +78,7 @@ class Installed(CommandTest):
         self.prefix = self.folder / "my tools"
         shutil.copytree(SCRIPTS / "cudapool_cli", self.prefix / "share/cudapool/cudapool_cli")
         self.install(SCRIPTS / "cudapool", "bin")
-        self.install(HEADER, "include")
+        self.install(harness.HEADER, "include")
         (self.folder / "link").symlink_to(self.prefix / "bin/cudapool")
         self.command = [sys.executable, self.folder / "link"]
 
@@ -91,7 +87,9 @@ class Installed(CommandTest):
         shutil.copy(source, self.prefix / folder)
 
     def test_finds_its_version_and_page(self):
-        self.assertEqual(self.output("--version", command=self.command), f"cudapool {VERSION}\n")
+        self.assertEqual(
+            self.output("--version", command=self.command), f"cudapool {harness.VERSION}\n"
+        )
         self.output("html", self.write("r.json", report()), command=self.command)
         self.assertIn("function flamePanel", self.read("r.html"))
 

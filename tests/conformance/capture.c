@@ -85,20 +85,15 @@ static CUresult ask_free_memory(struct scene *scene)
     return cuMemGetInfo(&available, &total);
 }
 
-#define ACTION(function)    \
-    {                       \
-#function, function \
-    }
-
 static const struct action {
     const char *name;
     CUresult (*run)(struct scene *);
 } actions[] = {
-    ACTION(allocate_small),      ACTION(allocate_large),      ACTION(allocate_pitched),
-    ACTION(allocate_host),       ACTION(free_block),          ACTION(free_null),
-    ACTION(free_interior),       ACTION(free_host),           ACTION(free_on_capturing_stream),
-    ACTION(free_on_idle_stream), ACTION(memset_past_the_end), ACTION(ask_range),
-    ACTION(ask_free_memory),
+    NAMED(allocate_small),      NAMED(allocate_large),      NAMED(allocate_pitched),
+    NAMED(allocate_host),       NAMED(free_block),          NAMED(free_null),
+    NAMED(free_interior),       NAMED(free_host),           NAMED(free_on_capturing_stream),
+    NAMED(free_on_idle_stream), NAMED(memset_past_the_end), NAMED(ask_range),
+    NAMED(ask_free_memory),
 };
 
 static void act(void *argument)

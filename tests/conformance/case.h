@@ -10,6 +10,12 @@
 #define MIB ((size_t)1 << 20)
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
+/* A row of a table of functions: the name, and the function. */
+#define NAMED(function)     \
+    {                       \
+#function, function \
+    }
+
 enum case_trait {
     ANY_FREE,
     WAITING_FREE /* looks from the host for the wait that CUDAPOOL_FREE=ordered leaves out */

@@ -188,9 +188,7 @@ CASE(contexts, free_waits_across_green_contexts, WAITING_FREE)
 
 static void observe_blocks_that_outlive(CUgreenCtx green)
 {
-    CUcontext context;
-    MUST(cuCtxFromGreenCtx(&context, green));
-    MUST(cuCtxSetCurrent(context));
+    CUcontext context = enter_green(green);
     struct row row = row_allocate(1000);
     free_from(context);
     MUST(cuGreenCtxDestroy(green));
@@ -242,11 +240,9 @@ CASE(green, green_context_ends_with_a_free_pending, ANY_FREE)
 {
     struct row row = row_allocate(3 * MIB);
     CUgreenCtx green;
-    CUcontext context;
     if (!create_green(&green))
         return;
-    MUST(cuCtxFromGreenCtx(&context, green));
-    MUST(cuCtxSetCurrent(context));
+    enter_green(green);
     CUstream stream = new_stream();
     struct pending pending = pending_start_on(stream, load_kernels().slow_fill, BRIEF);
     SHOW(cuMemFreeAsync(row.block, stream));

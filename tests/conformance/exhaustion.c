@@ -118,26 +118,21 @@ static CUresult launch_allocating_graph(void)
     return status;
 }
 
-#define CONSUMER(function)  \
-    {                       \
-#function, function \
-    }
-
 static const struct {
     const char *name;
     CUresult (*run)(void);
 } consumers[] = {
-    CONSUMER(allocate_in_one_piece),
-    CONSUMER(launch_large_stack),
-    CONSUMER(raise_stack_limit),
-    CONSUMER(load_module),
-    CONSUMER(make_array),
-    CONSUMER(make_3d_array),
-    CONSUMER(make_mipmapped_array),
-    CONSUMER(allocate_stream_ordered),
-    CONSUMER(create_physical_memory),
-    CONSUMER(create_context),
-    CONSUMER(launch_allocating_graph),
+    NAMED(allocate_in_one_piece),
+    NAMED(launch_large_stack),
+    NAMED(raise_stack_limit),
+    NAMED(load_module),
+    NAMED(make_array),
+    NAMED(make_3d_array),
+    NAMED(make_mipmapped_array),
+    NAMED(allocate_stream_ordered),
+    NAMED(create_physical_memory),
+    NAMED(create_context),
+    NAMED(launch_allocating_graph),
 };
 
 CASE(exhaustion, free_memory_is_reported, ANY_FREE)

@@ -38,11 +38,9 @@ static CUresult open_handle(struct message *message)
 static CUresult open_in_green_context(struct message *message)
 {
     CUgreenCtx green;
-    CUcontext context;
     if (!create_green(&green))
         return CUDA_ERROR_NOT_SUPPORTED;
-    MUST(cuCtxFromGreenCtx(&context, green));
-    MUST(cuCtxSetCurrent(context));
+    enter_green(green);
     CUresult status = open_handle(message);
     MUST(cuCtxSetCurrent(primary));
     MUST(cuGreenCtxDestroy(green));
@@ -94,16 +92,16 @@ static struct message ask_at(enum order order, CUdeviceptr address)
     return ask((struct message){.order = order, .address = address});
 }
 
-static struct message share(CUdeviceptr address)
+static struct message share(enum order order, CUdeviceptr address)
 {
-    struct message message = {.order = OPEN};
+    struct message message = {.order = order};
     MUST(cuIpcGetMemHandle(&message.handle, address));
     return ask(message);
 }
 
 static CUdeviceptr import(CUdeviceptr address)
 {
-    struct message opened = share(address);
+    struct message opened = share(OPEN, address);
     MUST(opened.status);
     return opened.address;
 }
@@ -142,7 +140,7 @@ CASE(ipc, ipc_never_wrong_bytes, ANY_FREE)
         struct row row = numbered_row(sizes[i]);
         const CUdeviceptr blocks[] = {row.before, row.block, row.after};
         for (uint32_t b = 0; b < COUNT(blocks); b++) {
-            struct message answer = share(blocks[b]);
+            struct message answer = share(OPEN, blocks[b]);
             if (answer.status != CUDA_SUCCESS) {
                 refused++;
                 continue;
@@ -264,9 +262,7 @@ CASE(ipc, ipc_misuse, ANY_FREE)
 CASE(ipc, ipc_import_outlives_its_green_context, ANY_FREE)
 {
     struct row row = numbered_row(1000);
-    struct message message = {.order = OPEN_IN_GREEN};
-    MUST(cuIpcGetMemHandle(&message.handle, row.block));
-    message = ask(message);
+    struct message message = share(OPEN_IN_GREEN, row.block);
     if (message.status == CUDA_ERROR_NOT_SUPPORTED) {
         skip("the importer's driver made no green context");
     } else {

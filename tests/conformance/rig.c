@@ -77,6 +77,14 @@ bool create_green(CUgreenCtx *green)
     return false;
 }
 
+CUcontext enter_green(CUgreenCtx green)
+{
+    CUcontext context;
+    MUST(cuCtxFromGreenCtx(&context, green));
+    MUST(cuCtxSetCurrent(context));
+    return context;
+}
+
 bool is_live(CUdeviceptr address)
 {
     CUdeviceptr base;

@@ -23,6 +23,7 @@ CUdeviceptr allocate(size_t size);
 void *allocate_pinned(size_t size, unsigned flags);
 CUstream new_stream(void);            /* non-blocking */
 bool create_green(CUgreenCtx *green); /* skips the case where the driver makes none */
+CUcontext enter_green(CUgreenCtx green);
 bool is_live(CUdeviceptr address);
 int device_attribute(CUdevice_attribute attribute);
 unsigned long long pointer_attribute(CUpointer_attribute attribute, CUdeviceptr address);

@@ -1,6 +1,5 @@
 """Flags, options, files and exit statuses."""
 
-import re
 import tempfile
 from pathlib import Path
 
@@ -19,9 +18,9 @@ class CommandLine(ReplayTest):
             self.assertIn(part, result.stdout)
 
     def test_version_is_the_librarys(self):
-        header = (harness.ROOT / "interpose/include/cudapool.h").read_text()
-        version = re.search(r'CUDAPOOL_VERSION "(.*)"', header)[1]
-        self.assertEqual(replay(arguments=["--version"]).stdout, f"cudapool-replay {version}\n")
+        self.assertEqual(
+            replay(arguments=["--version"]).stdout, f"cudapool-replay {harness.VERSION}\n"
+        )
 
     def test_a_file_reads_like_standard_input(self):
         with tempfile.TemporaryDirectory() as folder:

@@ -2,10 +2,9 @@
 
 from tests import harness
 
-from .support import ReplayTest
+from .support import MIB, ReplayTest
 
 TRACE = harness.ROOT / "tests" / "released" / "0.1.0" / "trace.csv"
-MIB = 1 << 20
 
 
 class FirstRelease(ReplayTest):

@@ -129,13 +129,7 @@ static void bad_requests()
                                 {ref, 16, size_t{1} << 63, nullptr}})) == 0);
     REQUIRE(arena.used() == 0);
     REQUIRE(count_valid(served(uniform(arena, 1, 4096))) == 1);
-    bool refused = false;
-    try {
-        cudapool::arena excess("excess", size_t{1} << 50);
-    } catch (const std::bad_alloc &) {
-        refused = true;
-    }
-    REQUIRE(refused);
+    REQUIRE(throws_bad_alloc([] { cudapool::arena excess("excess", size_t{1} << 50); }));
 }
 
 static void reset_and_release()

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <initializer_list>
+#include <new>
 
 constexpr size_t MiB = 1 << 20;
 
@@ -28,6 +29,16 @@ inline void check_condition(bool holds, const char *condition, const char *file,
         fprintf(stderr, "FAILED in %s, line %d: %s is false\n", file, line, condition);
         exit(1);
     }
+}
+
+template <typename Call> bool throws_bad_alloc(Call call)
+{
+    try {
+        call();
+    } catch (const std::bad_alloc &) {
+        return true;
+    }
+    return false;
 }
 
 [[noreturn]] inline void skip(const char *reason)

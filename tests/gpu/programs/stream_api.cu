@@ -72,10 +72,8 @@ static void destroyed_stream()
 static void plain_malloc_after_free()
 {
     cudaStream_t first = new_stream(), second = new_stream();
-    void *block = allocate(large, first);
-    Gate gate(first);
-    fill(block, large, 1, first);
-    CHECK(cudapool_free_async(block, first));
+    Gate gate = free_under_pending_write(first);
+    void *block;
     std::thread opener([&] { gate.open_and_drain(); });
     CHECK(cudaMalloc(&block, large));
     fill(block, large, 2, second);

@@ -84,16 +84,6 @@ static void stream_follows_block()
     REQUIRE(holds(moved.data().get(), 5000 * sizeof(int), 1));
 }
 
-template <typename Call> static bool throws_bad_alloc(Call call)
-{
-    try {
-        call();
-    } catch (const std::bad_alloc &) {
-        return true;
-    }
-    return false;
-}
-
 // Under a limit of 100 MiB: the keys fit, and the sort's temporary copy of them does not.
 static void out_of_memory()
 {
