@@ -77,7 +77,7 @@ struct books {
     alignas(64) struct context *_Atomic contexts;
     atomic_uint captures; /* stream captures that are open, or about to be */
     unsigned live_contexts;
-    bool is_tracing;
+    atomic_bool is_tracing;
     struct parked *parked;
     struct directory directory;
     struct supply pinned;

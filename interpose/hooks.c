@@ -3,11 +3,8 @@
 
 #include "interpose/bounds.h"
 #include "interpose/driver.h"
+#include "interpose/entry.h"
 #include "interpose/routing.h"
-#include "interpose/session.h"
-#include "interpose/thread.h"
-
-#include <errno.h>
 
 const struct hook hooks[HOOK_COUNT] = {
 #define HOOK(suffix, words, policy, ...) \
@@ -29,13 +26,8 @@ static ALWAYS_INLINE CUresult apply(struct call *call, policy_function *policy)
 {
     if (__builtin_expect(has_come_back(call), 0))
         return call_own(call);
-    /* The second is a signal handler that has interrupted us and now calls exit, say. */
-    if (__builtin_expect(session_is_forked || this_thread.holds_books, 0))
-        return call_driver(call);
-    int saved = errno;
-    CUresult result = policy(call);
-    errno = saved;
-    return result;
+    ENTRY_GUARD(call_driver(call));
+    return policy(call);
 }
 
 RARE static CUresult apply_rarely(struct call call, policy_function *policy)

@@ -1,5 +1,6 @@
 #include "interpose/runtime.h"
 
+#include "interpose/coverage.h"
 #include "interpose/gl.h"
 #include "interpose/notice.h"
 #include "interpose/options.h"
@@ -51,6 +52,7 @@ static void count_allocation(const struct forwarded *done, uint64_t key, struct 
 {
     int saved = errno;
     session_begin();
+    coverage_note_gap("a CUDA runtime reached the driver by a route that cannot be hooked");
     if (!atomic_exchange(&any_bypassed, true))
         notice_remember("a CUDA runtime reached the driver by a route that cannot be hooked. Its "
                         "cudaMalloc and GL calls are counted, but not pooled or limited");

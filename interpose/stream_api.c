@@ -3,6 +3,7 @@
 #include "interpose/allocate.h"
 #include "interpose/capture.h"
 #include "interpose/driver.h"
+#include "interpose/entry.h"
 #include "interpose/lanes.h"
 #include "interpose/options.h"
 #include "interpose/realigned.h"
@@ -28,7 +29,7 @@ RARE static CUresult ensure_context(void)
 static inline CUresult prepare(CUstream *stream)
 {
     *stream = *stream ? *stream : CU_STREAM_LEGACY;
-    if (session_is_forked || (!session_has_begun && !session_prepare(NULL, true)))
+    if (!session_has_begun && !session_prepare(NULL, true))
         return CUDA_ERROR_NOT_INITIALIZED;
     return stream_is_default(*stream) ? ensure_context() : CUDA_SUCCESS;
 }
@@ -63,6 +64,7 @@ EXPORT FLAT cudapool_status cudapool_malloc_async(void **pointer, size_t size, s
         return CUDAPOOL_ERROR_INVALID_VALUE;
     if (size - 1 >= POOL_LARGEST_REQUEST)
         return size ? CUDAPOOL_ERROR_OUT_OF_MEMORY : CUDAPOOL_SUCCESS;
+    ENTRY_GUARD(CUDAPOOL_ERROR_NOT_INITIALIZED);
     uint64_t address = 0;
     CUresult result = prepare(&stream);
     if (result != CUDA_SUCCESS)
@@ -77,9 +79,12 @@ EXPORT FLAT cudapool_status cudapool_malloc_async(void **pointer, size_t size, s
 
 EXPORT FLAT cudapool_status cudapool_free_async(void *pointer, cudapool_stream stream)
 {
+    if (!pointer)
+        return CUDAPOOL_SUCCESS;
+    ENTRY_GUARD(CUDAPOOL_ERROR_NOT_INITIALIZED);
     uint64_t address = (uintptr_t)pointer;
-    CUresult result = pointer ? prepare(&stream) : CUDA_SUCCESS;
-    if (!pointer || result != CUDA_SUCCESS)
+    CUresult result = prepare(&stream);
+    if (result != CUDA_SUCCESS)
         return (cudapool_status)result;
     if (capture_includes(stream) && books_serial_of(address))
         return CUDAPOOL_ERROR_CAPTURE_UNSUPPORTED;

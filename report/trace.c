@@ -60,3 +60,7 @@ int trace_close(void)
     flush();
     return output_close(&output, writer.error);
 }
+
+void trace_drain(void)
+{
+}

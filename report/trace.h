@@ -24,4 +24,7 @@ int trace_close(void);
 
 void trace_write(int thread, const struct trace_event *event);
 
+/* Writes out what has gathered. Call it without the lock. */
+void trace_drain(void);
+
 #endif

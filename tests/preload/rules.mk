@@ -7,6 +7,13 @@ PRELOAD_LIBRARIES := $(addprefix $(PRELOAD_OUT)/,plugin-12.so plugin-13.so libcu
 	free_wrapper.so chain-1.so chain-2.so chain-3.so lookalike.so failing_malloc.so \
 	libunwind.so.8)
 
+# Each file in hosts/ is a program of its own, and each in plugins/ a library for one to load.
+PRELOAD_HOSTS := $(patsubst tests/preload/%.c,$(PRELOAD_OUT)/%,$(wildcard tests/preload/hosts/*.c))
+PRELOAD_PLUGINS := $(patsubst tests/preload/%.c,$(PRELOAD_OUT)/%.so, \
+	$(wildcard tests/preload/plugins/*.c))
+PRELOAD_PROGRAMS += $(PRELOAD_HOSTS)
+PRELOAD_LIBRARIES += $(PRELOAD_PLUGINS)
+
 # Unless CXX is set, the C++ compiler that goes with CC, so that targets and sanitizers agree.
 PRELOAD_CXX = $(if $(filter default,$(origin CXX)),$(patsubst cc,c++,$(subst \
 	gcc,g++,$(subst clang,clang++,$(CC)))),$(CXX))
@@ -35,6 +42,20 @@ $(PRELOAD_OBJ)/programs/c99.o: PRELOAD_FLAGS += -std=c99 -pedantic-errors
 $(PRELOAD_OUT)/driver $(PRELOAD_OUT)/driver-stripped: \
 		$(call preload_objects,scenario device steps sites stacks endings lifetimes)
 	$(PRELOAD_LINK) $(if $(filter %-stripped,$@),-s) -Wl,--build-id -L$(B)/sim -lcuda -ldl
+
+# Each gets only the libraries that it calls.
+PRELOAD_AS_NEEDED = -Wl,--build-id,--as-needed -L$(B)/sim -lcuda -lcudart -ldl
+
+$(PRELOAD_HOSTS): $(PRELOAD_OUT)/%: $(PRELOAD_OBJ)/%.o $(call preload_objects,scenario) \
+		$(PRELOAD_OBJ)/device.a | $(B)/libcudapool.so
+	$(PRELOAD_LINK) $(PRELOAD_OBJ)/device.a -Wl,--as-needed -L$(B) -lcudapool \
+		-Wl,-rpath,$(abspath $(B)) $(PRELOAD_AS_NEEDED)
+
+$(PRELOAD_OBJ)/device.a: $(call preload_objects,device)
+	$(AR) rcs $@ $^
+
+$(PRELOAD_PLUGINS): $(PRELOAD_OUT)/%.so: $(PRELOAD_OBJ)/%.o
+	$(PRELOAD_LINK) -shared $(PRELOAD_AS_NEEDED)
 
 $(PRELOAD_OUT)/loader: $(call preload_objects,scenario loader)
 	$(PRELOAD_LINK) -ldl

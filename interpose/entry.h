@@ -1,0 +1,32 @@
+/* The one guard on every way into the library: the hooks, the runtime calls and the API. */
+#ifndef INTERPOSE_ENTRY_H
+#define INTERPOSE_ENTRY_H
+
+#include "interpose/books.h"
+#include "interpose/session.h"
+#include "report/trace.h"
+
+#include <errno.h>
+
+/* Our lock may never come free: in a forked child, or in a signal handler that has interrupted
+ * this thread inside it and now calls exit, say. */
+static inline bool entry_is_barred(void)
+{
+    return __builtin_expect(session_is_forked || this_thread.holds_books, 0);
+}
+
+static inline void entry_leave(const int *saved_errno)
+{
+    if (__builtin_expect(books.is_tracing, 0))
+        trace_drain();
+    errno = *saved_errno;
+}
+
+/* Returns fallback from the calling function if entry is barred. Otherwise the function's end
+ * writes what it has traced and restores errno. */
+#define ENTRY_GUARD(fallback) \
+    if (entry_is_barred())    \
+        return fallback;      \
+    __attribute__((cleanup(entry_leave), unused)) const int entry_errno = errno
+
+#endif
