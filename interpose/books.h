@@ -78,6 +78,7 @@ struct books {
     atomic_uint captures; /* stream captures that are open, or about to be */
     unsigned live_contexts;
     atomic_bool is_tracing;
+    atomic_bool has_driver_pools; /* the driver has served a stream-ordered allocation */
     struct parked *parked;
     struct directory directory;
     struct supply pinned;
