@@ -2,6 +2,7 @@
 
 #include "interpose/capture.h"
 #include "interpose/contexts.h"
+#include "interpose/coverage.h"
 #include "interpose/fill.h"
 #include "interpose/notice.h"
 #include "interpose/observers.h"
@@ -246,7 +247,7 @@ RARE static uint64_t take_from_new_slab(const struct request *request, unsigned 
 static uint64_t take_from_pool(const struct request *request, unsigned pinned_flags)
 {
     if (options.mode != MODE_POOL || request->size - 1 >= POOL_LARGEST_REQUEST ||
-        pinned_flags >= PINNED_FLAG_SETS || request->context->is_green ||
+        pinned_flags >= PINNED_FLAG_SETS || request->context->is_green || coverage_gap() ||
         driver_check_context() != CUDA_SUCCESS)
         return 0;
     struct handout handout = {.request = request, .pinned_flags = pinned_flags};
@@ -329,6 +330,7 @@ CUresult allocate_padded(struct call *call, uint32_t padding)
     struct context *context = context_of_stream(stream);
     if (!call->args[0] || !call->args[1])
         return call_retrying(call);
+    atomic_store_explicit(&books.has_driver_pools, true, memory_order_relaxed);
     /* A graph owns what is allocated during capture, and frees it where we cannot see. */
     if (capture_includes(stream))
         return realigned_adopt(call, padding, call_retrying(call));

@@ -15,6 +15,7 @@ struct CUgreenCtx_st; /* not in headers before CUDA 12.4 */
     CALL(get_primary_state, "cuDevicePrimaryCtxGetState", (CUdevice, unsigned *, int *)) \
     CALL(get_green_context, "cuCtxFromGreenCtx", (CUcontext *, struct CUgreenCtx_st *)) \
     CALL(get_current, "cuCtxGetCurrent", (CUcontext *)) \
+    CALL(get_context_id, "cuCtxGetId", (CUcontext, unsigned long long *)) \
     CALL(set_current, "cuCtxSetCurrent", (CUcontext)) \
     CALL(push_current, "cuCtxPushCurrent_v2", (CUcontext)) \
     CALL(pop_current, "cuCtxPopCurrent_v2", (CUcontext *)) \
@@ -37,6 +38,7 @@ struct CUgreenCtx_st; /* not in headers before CUDA 12.4 */
     CALL(is_capturing, "cuStreamIsCapturing", (CUstream, CUstreamCaptureStatus *)) \
     CALL(exchange_capture_mode, "cuThreadExchangeStreamCaptureMode", (CUstreamCaptureMode *)) \
     CALL(get_attribute, "cuPointerGetAttribute", (void *, CUpointer_attribute, CUdeviceptr)) \
+    CALL(get_pool_attribute, "cuMemPoolGetAttribute", (CUmemoryPool, CUmemPool_attribute, void *)) \
     CALL(set_bytes, "cuMemsetD8Async", (CUdeviceptr, unsigned char, size_t, CUstream))
 // clang-format on
 
