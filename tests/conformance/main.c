@@ -34,7 +34,7 @@ void must(CUresult status, const char *step)
     if (status == CUDA_SUCCESS)
         return;
     printf("FAILED: %s = %d\n", step, status);
-    exit(1);
+    _Exit(1); /* exit would shut the driver down, and the other threads would fail too */
 }
 
 void figure(const char *name, unsigned long long value)

@@ -24,4 +24,4 @@ $(B)/tests/conformance-per-thread: $(CONFORMANCE_NAMES:%=$(CONFORMANCE_OBJ)/per-
 
 # No run path: LD_LIBRARY_PATH picks the simulator, and otherwise the real driver is loaded.
 $(CONFORMANCE_TARGETS): | $(B)/sim/libcuda.so
-	mkdir -p $(@D) && $(CC) $(BASE_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) -L$(B)/sim -lcuda
+	mkdir -p $(@D) && $(CC) $(BASE_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) -L$(B)/sim -lcuda -ldl

@@ -26,6 +26,11 @@ MOST_DIFF_LINES = 60
 CASES = list_cases()
 BATCHES = os.environ.get("TEST_BATCHES", ",".join(case.batch for case in CASES)).split(",")
 SEEDS = f"CONFORMANCE_SEEDS={2 if REAL or SLOW else 12}"
+# A real context takes hundreds of milliseconds to start and to end.
+RACES = "CONFORMANCE_SEEDS=3 CUDASIM_DELAY_SEED=1 " + (
+    "CONFORMANCE_VISITS=4 CONFORMANCE_STEPS=600" if REAL else "CONFORMANCE_VISITS=60"
+)
+RACE_LIMIT = "CUDAPOOL_LIMIT=78M"  # too little for one more of the large blocks in threads.c
 
 
 def setup(name, options="", **changes):
@@ -45,10 +50,24 @@ UNSHARED_TO_PLAIN = setup("unshared_to_plain", "CUDAPOOL_MAX_SHARED=0", importer
 LIMITED = setup("limited", f"CUDAPOOL_LIMIT={LIMIT}")
 
 
+def race_comparisons():
+    options = {"pooled": "", "limited": RACE_LIMIT, "ordered": "CUDAPOOL_FREE=ordered"}
+    if not REAL:
+        options |= {
+            "tracked": "CUDAPOOL_MODE=track",
+            "no_idle": "CUDAPOOL_MAX_IDLE=0 CUDAPOOL_MAX_IDLE_PINNED=0",
+            "initial_slab": "CUDAPOOL_INITIAL_SIZE=32M",
+        }
+    plain = without_library("plain", RACES)
+    return [(plain, setup(name, f"{RACES} {words}")) for name, words in options.items()]
+
+
 def comparisons(batch):
     """Pairs of setups that must print the same."""
     if batch in ("importer", "ordered", "stress"):
         return []
+    if batch == "threads":
+        return race_comparisons()
     pairs = [(PLAIN, POOLED)]
     if batch == "ipc":
         pairs += [(PLAIN, UNSHARED_TO_PLAIN), (PLAIN, setup("plain_exporter", preloaded=False))]
@@ -108,7 +127,7 @@ def plan():
 
 def needs_whole_device(job):
     each, cases = job
-    return not each.simulated and cases[0].batch in ("exhaustion", "stress")
+    return not each.simulated and cases[0].batch in ("exhaustion", "stress", "threads")
 
 
 def run_job(job):

@@ -6,6 +6,7 @@
  *   CUDASIM_DRIVER_VERSION   such as 12040; cuGetProcAddress hides newer calls (13000)
  *   CUDASIM_FAIL_CALL        fail the Nth call, counted from 1 as cudasim_calls(NULL) counts
  *   CUDASIM_FAIL_CODE        the CUresult of that call (999)
+ *   CUDASIM_DELAY_SEED       unless 0, seeds delays at the entry and exit of calls, to widen races
  *   CUDASIM_RUNTIME_BYPASS   1 makes the stand-in runtime use cudasim_private_lookup
  *
  * Device memory is host memory, so a test may read and write it directly.

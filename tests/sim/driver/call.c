@@ -5,9 +5,14 @@
 #include "context.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
+
+/* Of every DELAY_ODDS chances, one is a sleep and one a yield. */
+enum { DELAY_ODDS = 16, LONGEST_DELAY_NS = 200000 };
 
 pthread_mutex_t sim_lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -42,6 +47,7 @@ static void read_settings(void)
     settings.version = (int)read_number("CUDASIM_DRIVER_VERSION", 13000);
     settings.fail_call = read_number("CUDASIM_FAIL_CALL", 0);
     settings.fail_code = (CUresult)read_number("CUDASIM_FAIL_CODE", CUDA_ERROR_UNKNOWN);
+    settings.delay_seed = read_number("CUDASIM_DELAY_SEED", 0);
 }
 
 const struct sim_settings *sim_settings(void)
@@ -127,9 +133,25 @@ static CUresult check_context(unsigned needs)
     return needs & SIM_NO_CAPTURE ? sim_capture_check_unsafe_call() : CUDA_SUCCESS;
 }
 
+/* Each thread draws from a sequence of its own, so that a delay orders no threads. */
+static void delay(void)
+{
+    static _Thread_local unsigned state;
+    if (!sim_settings()->delay_seed)
+        return;
+    if (!state)
+        state = (unsigned)(settings.delay_seed * 1000003 + sim_thread_id());
+    int choice = rand_r(&state) % DELAY_ODDS;
+    if (choice == 0)
+        nanosleep(&(struct timespec){.tv_nsec = rand_r(&state) % LONGEST_DELAY_NS}, NULL);
+    else if (choice == 1)
+        sched_yield();
+}
+
 struct sim_call sim_enter(struct sim_counter *counter, unsigned needs)
 {
     struct sim_call call = {.saved_errno = errno};
+    delay();
     sim_count(counter);
     call.status = injected_failure(counter->name);
     if (call.status == CUDA_SUCCESS)
@@ -146,6 +168,7 @@ void sim_leave(const struct sim_call *call)
 {
     if (call->locked)
         pthread_mutex_unlock(&sim_lock);
+    delay();
     errno = call->saved_errno;
 }
 

@@ -17,6 +17,7 @@ struct sim_settings {
     int version;
     uint64_t fail_call;
     CUresult fail_code;
+    uint64_t delay_seed;
 };
 
 enum sim_needs {
