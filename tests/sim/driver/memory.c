@@ -4,6 +4,7 @@
 #include "call.h"
 #include "capture.h"
 #include "context.h"
+#include "mempool.h"
 
 #include <search.h>
 
@@ -87,7 +88,12 @@ bool sim_allocation_is_freeable(const struct sim_allocation *allocation)
         return false;
     enum sim_kind kind = allocation->home.kind;
     return kind == SIM_DEVICE || kind == SIM_MANAGED || kind == SIM_ASYNC ||
-           kind == SIM_GRAPH_MEMORY;
+           kind == SIM_GRAPH_MEMORY || allocation->pool;
+}
+
+CUmemoryPool sim_allocation_pool(const struct sim_allocation *allocation)
+{
+    return allocation->home.kind == SIM_GRAPH_MEMORY ? NULL : allocation->pool;
 }
 
 bool sim_in_bounds(CUdeviceptr address, size_t size)
@@ -106,6 +112,7 @@ CUresult sim_allocation_free_when_idle(struct sim_allocation *allocation)
         SIM_TRY(sim_context_wait_for_users(allocation->home.context));
     allocation = sim_allocation_at(base);
     SIM_REQUIRE(allocation && allocation->id == id);
+    sim_mempool_use(sim_allocation_pool(allocation), -(int64_t)allocation->span.size);
     sim_object_delete(allocation);
     return CUDA_SUCCESS;
 }

@@ -13,7 +13,7 @@ struct sim_allocation {
     uint64_t id;
     bool sync_memops;
     bool free_queued;
-    CUmemoryPool pool;           /* SIM_ASYNC */
+    CUmemoryPool pool;           /* if it is stream-ordered */
     void *physical;              /* SIM_VMM */
     int opens;                   /* SIM_IMPORTED */
     uint64_t exporter, exported; /* SIM_IMPORTED: the process, and its id for the allocation */
@@ -36,6 +36,9 @@ bool sim_allocation_is_on_host(const struct sim_allocation *allocation);
 
 /* Whether cuMemFree and cuMemFreeAsync take it. */
 bool sim_allocation_is_freeable(const struct sim_allocation *allocation);
+
+/* The pool whose figures count it, or NULL. */
+CUmemoryPool sim_allocation_pool(const struct sim_allocation *allocation);
 
 /* Whether the bytes lie in one allocation, or in neighbouring virtual-memory mappings. */
 bool sim_in_bounds(CUdeviceptr address, size_t size);

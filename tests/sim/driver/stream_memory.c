@@ -20,7 +20,7 @@ static CUresult allocate(CUdeviceptr *address, size_t size, CUmemoryPool pool, C
     *address = 0;
     if (!size)
         return CUDA_SUCCESS;
-    struct sim_home home = {.kind = is_capturing(stream) ? SIM_GRAPH_MEMORY : SIM_ASYNC,
+    struct sim_home home = {.kind = is_capturing(stream) ? SIM_GRAPH_MEMORY : pool->kind,
                             .device = pool->device};
     struct sim_allocation *allocation = sim_allocate(home, size);
     if (!allocation)
@@ -29,6 +29,8 @@ static CUresult allocate(CUdeviceptr *address, size_t size, CUmemoryPool pool, C
     if (is_capturing(stream))
         SIM_TRY(
             sim_capture_record(stream, &(struct sim_work){.graph_memory = allocation->span.base}));
+    else
+        sim_mempool_use(pool, (int64_t)size);
     *address = allocation->span.base;
     return CUDA_SUCCESS;
 }
@@ -72,12 +74,16 @@ CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream)
     }
     SIM_TRY(sim_capture_check_unsafe_call());
     SIM_REQUIRE(sim_allocation_is_freeable(allocation));
-    if (allocation->home.kind == SIM_MANAGED)
+    if (allocation->home.kind == SIM_MANAGED && !allocation->pool)
         return CUDA_ERROR_NOT_SUPPORTED;
     allocation->free_queued = true;
+    CUmemoryPool pool = sim_allocation_pool(allocation);
+    int64_t size = (int64_t)allocation->span.size;
     struct sim_work work = {.run = run_free, .arguments = {address, allocation->id}};
     CUresult status = sim_stream_submit(stream, &work);
     if (status != CUDA_SUCCESS)
         allocation->free_queued = false;
+    else
+        sim_mempool_use(pool, -size);
     return status;
 }
