@@ -11,82 +11,155 @@
 #include <unistd.h>
 
 enum { MOST_SLOTS = (1 << 24) - 1 }; /* what a block's field holds */
+enum { RECORDS_PER_WRITE = 128 };
 
-/* The books' lock guards this. Slots count from 1. */
-static struct {
+/* The file of records. It is mapped, so that changing a record under the lock is no system call. */
+struct table {
     int descriptor;
     ino_t inode;
     uint64_t secret;
-    uint32_t slots_made, spare_count, spare_capacity;
-    uint32_t *spare_slots;
-} records = {.descriptor = -1};
+    struct export_record *records;
+    size_t capacity; /* it never falls, even when the file is replaced */
+};
+
+/* The books' lock guards these. Slots count from 1. */
+static struct table table;
+static struct {
+    uint32_t made, spare_count, spare_capacity;
+    uint32_t *spare;
+} slots;
+
+/* ---- The file, which is handled without the lock ---- */
 
 /* Some programs close every descriptor, and the number may by now name a file of theirs. */
-static bool has_file(void)
+static bool has_file(const struct table *seen)
 {
     struct stat file;
-    return records.descriptor >= 0 && !fstat(records.descriptor, &file) &&
-           file.st_ino == records.inode && file.st_nlink == 0;
+    return seen->records && !fstat(seen->descriptor, &file) && file.st_ino == seen->inode &&
+           file.st_nlink == 0;
 }
 
-static bool open_file(void)
+static bool create_file(struct table *fresh)
 {
     struct stat file;
-    if (has_file())
-        return true;
-    if (getrandom(&records.secret, sizeof records.secret, 0) != sizeof records.secret)
+    if (getrandom(&fresh->secret, sizeof fresh->secret, 0) != sizeof fresh->secret)
         return false;
-    records.descriptor = memfd_create(RECORDS_NAME, MFD_CLOEXEC);
-    if (records.descriptor < 0 || fstat(records.descriptor, &file))
+    fresh->descriptor = memfd_create(RECORDS_NAME, MFD_CLOEXEC);
+    if (fresh->descriptor < 0)
         return false;
-    records.inode = file.st_ino;
-    return !fchmod(records.descriptor, S_IRUSR);
+    if (fstat(fresh->descriptor, &file) || fchmod(fresh->descriptor, S_IRUSR)) {
+        close(fresh->descriptor);
+        return false;
+    }
+    fresh->inode = file.st_ino;
+    return true;
 }
 
-static bool write_record(uint32_t slot, const struct export_record *record)
+/* Appending commits the pages, so no store can fault. Threads that race only add too much. */
+static bool extend_and_map(struct table *fresh, size_t records_in_file)
 {
-    return lseek(records.descriptor, (off_t)(slot * sizeof *record), SEEK_SET) >= 0 &&
-           !write_fully(records.descriptor, record, sizeof *record);
+    static const struct export_record blanks[RECORDS_PER_WRITE];
+    for (; records_in_file < fresh->capacity; records_in_file += RECORDS_PER_WRITE)
+        if (write_fully(fresh->descriptor, blanks, sizeof blanks))
+            return false;
+    fresh->records = mmap(NULL, fresh->capacity * sizeof *fresh->records, PROT_READ | PROT_WRITE,
+                          MAP_SHARED, fresh->descriptor, 0);
+    return fresh->records != MAP_FAILED;
+}
+
+/* False if another thread has replaced the table first. Unmaps whichever is left over. */
+static bool replace_table(const struct table *seen, const struct table *fresh)
+{
+    books_lock();
+    bool is_first = table.secret == seen->secret && table.capacity == seen->capacity;
+    if (is_first)
+        table = *fresh;
+    books_unlock();
+    const struct table *unused = is_first ? seen : fresh;
+    if (unused->records)
+        munmap(unused->records, unused->capacity * sizeof *unused->records);
+    return is_first;
+}
+
+static bool make_room_for(uint32_t slot)
+{
+    for (;;) {
+        books_lock();
+        struct table seen = table, fresh = table;
+        books_unlock();
+        bool is_open = has_file(&seen);
+        if (is_open && slot < seen.capacity)
+            return true;
+        if (!is_open && !create_file(&fresh))
+            return false;
+        if (slot >= seen.capacity)
+            fresh.capacity = round_up(2 * (uint64_t)slot, RECORDS_PER_WRITE);
+        bool is_mapped = extend_and_map(&fresh, is_open ? seen.capacity : 0);
+        if (is_mapped && replace_table(&seen, &fresh))
+            return true;
+        if (!is_open)
+            close(fresh.descriptor);
+        if (!is_mapped)
+            return false;
+    }
+}
+
+/* ---- Records ---- */
+
+/* Locked. The block's slot, or 0 if every one is taken. */
+static uint32_t assign_slot(struct block *block)
+{
+    if (!block->slot && slots.spare_count)
+        block->slot = slots.spare[--slots.spare_count];
+    else if (!block->slot && slots.made < MOST_SLOTS)
+        block->slot = ++slots.made;
+    return block->slot;
 }
 
 void sharing_withdraw(uint32_t slot)
 {
-    if (has_file())
-        write_record(slot, &(struct export_record){0});
-    if (records.spare_count == records.spare_capacity) {
-        uint32_t capacity = 2 * records.spare_capacity + 64;
-        uint32_t *slots = realloc(records.spare_slots, capacity * sizeof *slots);
-        if (!slots)
+    if (slot < table.capacity)
+        table.records[slot] = (struct export_record){0};
+    if (slots.spare_count == slots.spare_capacity) {
+        uint32_t capacity = 2 * slots.spare_capacity + 64;
+        uint32_t *spare = realloc(slots.spare, capacity * sizeof *spare);
+        if (!spare)
             return;
-        records.spare_slots = slots;
-        records.spare_capacity = capacity;
+        slots.spare = spare;
+        slots.spare_capacity = capacity;
     }
-    records.spare_slots[records.spare_count++] = slot;
+    slots.spare[slots.spare_count++] = slot;
 }
 
-/* Locked. Replaces the slab's handle with a ticket for the block. */
-static bool issue_ticket(struct block *block, CUipcMemHandle *handle)
+/* Replaces the slab's handle with a ticket for the block. */
+static CUresult issue_ticket(const struct location *location, uint32_t slot, CUipcMemHandle *handle)
 {
-    if (!open_file() || (!block->slot && !records.spare_count && records.slots_made == MOST_SLOTS))
-        return false;
-    if (!block->slot)
-        block->slot =
-            records.spare_count ? records.spare_slots[--records.spare_count] : ++records.slots_made;
-    struct export_record record = {records.secret, block->serial,
-                                   block->key - block->range->slab->base, block->size, *handle};
+    if (!slot || !make_room_for(slot))
+        return CUDA_ERROR_OUT_OF_MEMORY;
     union {
         CUipcMemHandle handle;
         struct ticket ticket;
     } bytes = {0};
     memcpy(bytes.ticket.magic, TICKET_MAGIC, sizeof bytes.ticket.magic);
-    bytes.ticket.secret = records.secret;
-    bytes.ticket.serial = block->serial;
+    bytes.ticket.serial = location->serial;
     bytes.ticket.pid = getpid();
-    bytes.ticket.descriptor = records.descriptor;
-    bytes.ticket.slot = block->slot;
+    bytes.ticket.slot = slot;
+    books_lock();
+    bytes.ticket.secret = table.secret;
+    bytes.ticket.descriptor = table.descriptor;
+    /* If it has been freed meanwhile, the slot may be another block's. */
+    const struct block *block = books_find_again(location->base, location->serial);
+    bool is_live = block && block->range;
+    if (is_live)
+        table.records[slot] =
+            (struct export_record){table.secret, location->serial,
+                                   location->base - location->slab_base, location->size, *handle};
+    books_unlock();
     *handle = bytes.handle;
-    return write_record(block->slot, &record);
+    return is_live ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
+
+/* ---- Policies ---- */
 
 /* Locked. */
 static struct block *mark_exported(const struct location *location)
@@ -95,6 +168,7 @@ static struct block *mark_exported(const struct location *location)
     if (!block || !block->range)
         return NULL;
     block->flags |= BLOCK_EXPORTED;
+    block->range->is_exported = true;
     /* From now on a large block starts a slab where it can, and so has the driver's own handle. */
     block->range->slab->pool->group->growth_bytes = 0;
     return block;
@@ -116,8 +190,12 @@ CUresult sharing_export(struct call *call)
     bool needs_ticket = location.base != location.slab_base;
     books_lock();
     struct block *block = mark_exported(&location);
-    bool is_done = block && (!needs_ticket || issue_ticket(block, &handle));
+    uint32_t slot = block && needs_ticket ? assign_slot(block) : 0;
     books_unlock();
+    if (!block)
+        return CUDA_ERROR_INVALID_VALUE;
+    result = needs_ticket ? issue_ticket(&location, slot, &handle) : CUDA_SUCCESS;
+    bool is_done = result == CUDA_SUCCESS;
     if (needs_ticket && !atomic_exchange(&has_warned, true))
         notice("%s. CUDAPOOL_MAX_SHARED=0 avoids this",
                is_done ? "a block inside a slab was exported for IPC; only a process that also "
@@ -125,7 +203,7 @@ CUresult sharing_export(struct call *call)
                        : "a block inside a slab could not be exported for IPC");
     if (is_done)
         *result_handle = handle;
-    return is_done ? CUDA_SUCCESS : block ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_ERROR_INVALID_VALUE;
+    return result;
 }
 
 CUresult sharing_export_range(struct call *call)

@@ -28,7 +28,7 @@ struct verdict {
     const struct request *request;
     enum cause cause;
     bool is_over_limit, is_last_for_now;
-    uint64_t live, stranded, free, elsewhere, limit, capacity;
+    uint64_t live, stranded, retired, free, elsewhere, limit, capacity;
 };
 
 static bool fits(uint64_t size, uint64_t used, uint64_t room)
@@ -52,20 +52,6 @@ static enum cause cause_of(const struct verdict *verdict)
                                                                       : CAUSE_OWN_USE;
 }
 
-/* Locked. The bytes of slabs that are free, and that no trim can release. */
-static uint64_t stranded_bytes(const struct pool_group *group)
-{
-    uint64_t bytes = 0;
-    for (size_t i = 0; i < books.directory.count; i++) {
-        const struct slab *slab = books.directory.entries[i].slab;
-        bool is_ours =
-            slab->pool->group == group && (slab->use == SLAB_LARGE || slab->use == SLAB_KEPT);
-        for (const struct range *range = slab->lowest; is_ours && range; range = range->above)
-            bytes += range->state == RANGE_LIVE ? 0 : range->size;
-    }
-    return bytes;
-}
-
 static void put_cause(struct writer *out, const struct verdict *verdict)
 {
     struct label live_label = size_label(verdict->live);
@@ -79,9 +65,15 @@ static void put_cause(struct writer *out, const struct verdict *verdict)
               size_label(verdict->limit).text, live);
         break;
     case CAUSE_FRAGMENTATION:
-        print(out, "fragmentation%s: %s is free in slabs, but not in one piece. Set %s=0\n",
+        print(out, "fragmentation%s: %s is free in slabs, but ",
               verdict->is_over_limit ? " under CUDAPOOL_LIMIT" : "",
-              size_label(verdict->stranded).text,
+              size_label(verdict->stranded).text);
+        if (verdict->retired)
+            print(out, "%s of it cannot be reused, as after an export",
+                  size_label(verdict->retired).text);
+        else
+            put(out, "not in one piece");
+        print(out, ". Set %s=0\n",
               options.initial_size.amount ? "CUDAPOOL_INITIAL_SIZE" : "CUDAPOOL_MAX_SHARED");
         break;
     case CAUSE_OWN_USE:
@@ -149,7 +141,9 @@ void shortage_explain(const struct request *request, enum shortage shortage)
     const struct total *totals = books.tracker.totals[request->device];
     uint64_t accounted = free_bytes + totals[SPACE_GPU].held_bytes;
     verdict.live = totals[space_of(request->kind)].live_bytes;
-    verdict.stranded = stranded_bytes(&device->supply.group);
+    struct pool_stranding stranding = pool_group_stranding(&device->supply.group);
+    verdict.stranded = stranding.bytes;
+    verdict.retired = stranding.retired_bytes;
     verdict.free = free_bytes;
     verdict.elsewhere =
         knows_free && device->capacity > accounted ? device->capacity - accounted : 0;

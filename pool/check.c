@@ -23,7 +23,8 @@ static const char *check_range(const struct slab *slab, const struct range *rang
         uint64_t start = slab_mapped_start_below(slab, range->address + range->size - 1);
         REQUIRE(range->state == RANGE_LIVE ? start == range->address : start < range->address);
     }
-    REQUIRE(range->state != RANGE_RETIRED || slab->has_retired);
+    REQUIRE(range->state != RANGE_RETIRED || slab->is_spent || slab->is_reserve);
+    REQUIRE(range->state == RANGE_LIVE || !range->is_exported);
     if (range->state == RANGE_FREE) {
         REQUIRE(!range->above || range->above->state != RANGE_FREE);
         REQUIRE(slab->use != SLAB_WHOLE);
@@ -34,7 +35,7 @@ static const char *check_range(const struct slab *slab, const struct range *rang
 
 static const char *check_slab(const struct slab *slab, size_t *free_ranges)
 {
-    uint64_t address = slab->base, live = 0;
+    uint64_t address = slab->base, live = 0, retired = 0;
     const struct range *below = NULL;
     for (const struct range *range = slab->lowest; range; below = range, range = range->above) {
         REQUIRE(range->address == address && range->below == below);
@@ -43,6 +44,7 @@ static const char *check_slab(const struct slab *slab, size_t *free_ranges)
             return problem;
         address += range->size;
         live += range->state == RANGE_LIVE;
+        retired += range->state == RANGE_RETIRED ? range->size : 0;
         *free_ranges += range->state == RANGE_FREE && slab->use != SLAB_DOOMED;
     }
     REQUIRE(address == slab->base + slab->size);
@@ -51,6 +53,10 @@ static const char *check_slab(const struct slab *slab, size_t *free_ranges)
     REQUIRE(slab->use == SLAB_KEPT || empty == (live == 0));
     REQUIRE(slab->use != SLAB_LARGE || slab->strandable == slab->size - POOL_GRANULE);
     REQUIRE(slab->use != SLAB_SMALL || slab->size == POOL_GRANULE);
+    REQUIRE(slab->use != SLAB_SMALL || slab->strandable <= retired);
+    REQUIRE(slab->use == SLAB_DOOMED || slab->is_reserve == (slab->use == SLAB_KEPT));
+    REQUIRE(slab->use != SLAB_KEPT || slab->is_spent == (slab->strandable < retired));
+    REQUIRE(slab->use != SLAB_KEPT || slab->is_spent == slab->pool->has_spent_reserve);
     REQUIRE(!empty || slab->strandable == 0);
     return NULL;
 }
@@ -101,6 +107,7 @@ const char *pool_group_check(const struct pool_group *group)
     REQUIRE(in_pools == in_directory);
     REQUIRE(reserved == group->stats.reserved_bytes);
     REQUIRE(reserved <= group->stats.peak_reserved_bytes);
+    REQUIRE(!group->full_bytes || reserved < group->full_bytes);
     REQUIRE(idle == group->stats.idle_bytes && idle == queued_bytes(group->idle, SLAB_IDLE));
     REQUIRE(doomed == queued_bytes(group->doomed, SLAB_DOOMED));
     REQUIRE(strandable == group->stats.strandable_bytes && strandable <= group->max_shared);

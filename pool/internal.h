@@ -31,9 +31,16 @@ static inline uint64_t pool_least_slab(const struct pool_group *group, struct fi
     return fit.small && group->max_shared > 0 ? POOL_GRANULE : fit.size;
 }
 
+/* Close to where the backend ran out, what a block frees must be able to go back to it. */
+static inline bool pool_is_nearly_full(const struct pool_group *group)
+{
+    uint64_t in_use = group->stats.reserved_bytes - group->stats.idle_bytes;
+    return group->full_bytes && (group->full_bytes - in_use) / 2 < group->max_shared;
+}
+
 static inline uint64_t pool_sharing_left(const struct pool_group *group)
 {
-    return group->max_shared - group->stats.strandable_bytes;
+    return pool_is_nearly_full(group) ? 0 : group->max_shared - group->stats.strandable_bytes;
 }
 
 static inline void pool_recycle_node(struct pool_group *group, struct range *node)
@@ -49,6 +56,9 @@ static inline void pool_recycle_node(struct pool_group *group, struct range *nod
 
 /* The index that holds the slab's free ranges, or NULL if they are in none. */
 struct range_index *pool_index_of(const struct slab *slab);
+
+/* Serves the request from a free range of one of the pool's indexes, or gives NULL. */
+struct range *pool_take_from(struct pool *pool, struct range_index *index, struct fit fit);
 
 /* Puts an empty slab, with its one free range, in the idle cache, or takes it out. */
 void pool_cache_slab(struct slab *slab);

@@ -41,6 +41,7 @@ static struct range *split(struct pool_group *group, struct range *range, uint64
     upper->size = range->size - size;
     upper->slab = range->slab;
     upper->state = RANGE_FREE;
+    upper->is_exported = false;
     upper->below = range;
     upper->above = range->above;
     if (upper->above)
@@ -89,7 +90,7 @@ static struct range *carve(struct pool_group *group, struct range_index *index, 
     return make_live(range);
 }
 
-static struct range *take_from(struct pool *pool, struct range_index *index, struct fit fit)
+struct range *pool_take_from(struct pool *pool, struct range_index *index, struct fit fit)
 {
     struct range *range = range_index_find(index, fit.size);
     if (range && index != &pool->large && range->size < fit.size + padding_of(range, fit))
@@ -130,12 +131,13 @@ void pool_uncache_slab(struct slab *slab)
 static enum slab_use choose_use(const struct slab *slab, struct fit fit, uint64_t *strandable)
 {
     const struct pool_group *group = slab->pool->group;
-    uint64_t left = pool_sharing_left(group), excess = slab->size - fit.size;
+    uint64_t excess = slab->size - fit.size;
     *strandable = 0;
     if (excess == 0)
         return SLAB_WHOLE;
     if (fit.small)
         return group->max_shared > 0 && slab->size == POOL_GRANULE ? SLAB_SMALL : SLAB_IDLE;
+    uint64_t left = pool_sharing_left(group);
     /* Once shared, a slab may end up holding a single granule. */
     *strandable = slab->size - POOL_GRANULE;
     if (*strandable <= left)
@@ -150,7 +152,7 @@ struct range *pool_open_slab(struct slab *slab, struct fit fit)
     uint64_t strandable;
     enum slab_use use = choose_use(slab, fit, &strandable);
     if (use == SLAB_IDLE) {
-        group->stats.refused_to_share += !fit.small;
+        group->stats.refused_to_share += !fit.small && !pool_is_nearly_full(group);
         return NULL;
     }
     if (!stock_nodes(group))
@@ -174,9 +176,10 @@ struct range *pool_take(struct pool *pool, uint64_t size, uint64_t alignment)
 {
     struct pool_stats *stats = &pool->group->stats;
     struct fit fit = pool_fit(pool->group, size, alignment);
-    struct range *block = pool->kept.levels_in_use ? take_from(pool, &pool->kept, fit) : NULL;
+    bool tries_reserve = pool->kept.levels_in_use && (fit.small || !pool->has_spent_reserve);
+    struct range *block = tries_reserve ? pool_take_from(pool, &pool->kept, fit) : NULL;
     if (!block)
-        block = take_from(pool, fit.small ? &pool->small : &pool->large, fit);
+        block = pool_take_from(pool, fit.small ? &pool->small : &pool->large, fit);
     if (!block) {
         struct slab *slab = find_idle(pool, fit);
         block = slab ? pool_open_slab(slab, fit) : NULL;
@@ -203,6 +206,7 @@ static void doom_slab(struct slab *slab)
         if (index && range->state == RANGE_FREE)
             range_index_remove(index, range);
     stop_sharing(slab);
+    slab->pool->has_spent_reserve &= !slab->is_reserve;
     slab->use = SLAB_DOOMED;
     DL_APPEND2(slab->pool->group->doomed, slab, prev_queue, next_queue);
 }
@@ -235,23 +239,43 @@ void pool_free(struct range *block)
     struct range_index *index = pool_index_of(slab);
     end_life(block, RANGE_FREE);
     struct range *range = index ? merge_neighbours(index, block) : block;
-    if (slab->live_blocks == 0 && !slab->has_retired && slab->use != SLAB_KEPT) {
+    if (slab->live_blocks == 0 && !slab->is_spent && slab->use != SLAB_KEPT) {
         stop_sharing(slab);
         pool_cache_slab(slab);
         return;
     }
     if (index)
         range_index_insert(index, range);
-    if (slab->live_blocks == 0 && slab->has_retired)
+    if (slab->live_blocks == 0 && slab->is_spent)
         doom_slab(slab);
+}
+
+/* Counts retired bytes against the stranding bound, as far as it goes. False if that is not all. */
+static bool charge_retired(struct slab *slab, uint64_t size)
+{
+    struct pool_group *group = slab->pool->group;
+    uint64_t left = pool_sharing_left(group), charge = size < left ? size : left;
+    slab->strandable += charge;
+    group->stats.strandable_bytes += charge;
+    return charge == size;
 }
 
 void pool_retire(struct range *block)
 {
+    struct slab *slab = block->slab;
+    bool is_reusable = block->is_exported && block->size <= POOL_LARGEST_SMALL;
+    block->is_exported = false;
+    slab->is_spent |= !slab->is_reserve;
+    if (is_reusable) {
+        pool_free(block);
+        return;
+    }
     end_life(block, RANGE_RETIRED);
-    block->slab->has_retired = true;
-    if (block->slab->live_blocks == 0)
-        doom_slab(block->slab);
+    /* A large slab was charged in full when it was first shared. */
+    if (slab->use != SLAB_LARGE && !charge_retired(slab, block->size) && slab->is_reserve)
+        slab->is_spent = slab->pool->has_spent_reserve = true;
+    if (slab->live_blocks == 0 && slab->is_spent)
+        doom_slab(slab);
 }
 
 struct range *pool_withdraw(struct pool *pool, uint64_t size, uint64_t alignment)

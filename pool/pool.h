@@ -44,7 +44,9 @@ struct pool_group {
     struct pool_stats stats;
     struct slab *idle; /* longest idle first */
     struct slab *doomed;
-    uint64_t shed_bytes; /* released because of max_idle, and not yet acquired again */
+    uint64_t shed_bytes;         /* released because of max_idle, and not yet acquired again */
+    uint64_t full_bytes;         /* more than the backend could give, when it last ran out; or 0 */
+    uint64_t lost_reserve_bytes; /* of a spent reserve, which pool_grow replaces */
     struct range *spare_nodes;
     unsigned spare_count;
 };
@@ -53,8 +55,9 @@ struct pool {
     struct pool_group *group;
     struct pool_backend backend;
     struct slab *slabs;
-    bool starts_small; /* one of many: it at most doubles, whatever the group's growth */
-    unsigned growing;  /* calls of pool_grow that are in the backend */
+    bool starts_small;      /* one of many: it at most doubles, whatever the group's growth */
+    bool has_spent_reserve; /* which takes large blocks only when the backend is full */
+    unsigned growing;       /* calls of pool_grow that are in the backend */
     struct range_index small, large, kept, idle;
 };
 
@@ -67,7 +70,11 @@ struct range *pool_take(struct pool *pool, uint64_t size, uint64_t alignment);
 /* Call pool_group_shed afterwards if pool_group_is_over says so. */
 void pool_free(struct range *block);
 
-/* Frees a block whose bytes must not be handed out again. Its slab goes back once empty. */
+/* Frees a block that something may still use. Its bytes are not handed out again, and its slab goes
+ * back once empty. They count against max_shared, and the reserve stays while they fit in that.
+ *
+ * A small block marked is_exported is the exception: its bytes are reused at once. So are those of
+ * the driver's own, which share a granule that an importer maps whole. */
 void pool_retire(struct range *block);
 
 /* Moving an idle slab between pools of one group takes two steps, so that the caller can order
@@ -106,6 +113,13 @@ uint64_t pool_group_make_room(struct pool_group *group, uint64_t size);
 
 /* The bytes that a trim would release. */
 uint64_t pool_group_releasable(const struct pool_group *group);
+
+/* What no trim can release, though no block is in it. Linear. */
+struct pool_stranding {
+    uint64_t bytes;
+    uint64_t retired_bytes; /* a part of those */
+};
+struct pool_stranding pool_group_stranding(const struct pool_group *group);
 
 /* The free bytes in the slab that pool_reserve added. Linear. */
 uint64_t pool_reserve_left(const struct pool *pool);

@@ -3,6 +3,7 @@
 #ifndef POOL_RANGE_H
 #define POOL_RANGE_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum range_state {
@@ -16,6 +17,7 @@ struct range {
     uint64_t address;
     uint64_t size;
     enum range_state state; /* packed beside size, it would stall each load of that */
+    bool is_exported;       /* only while live; see pool_retire */
     struct slab *slab;
     struct range *below, *above;
     struct range *prev_free, *next_free;

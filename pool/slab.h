@@ -30,7 +30,8 @@ struct slab {
     struct range *lowest;
     struct start_map *map; /* usually NULL; a malloc block */
     enum slab_use use;
-    bool has_retired;
+    bool is_spent;   /* it goes back to the backend once it is empty */
+    bool is_reserve; /* it is SLAB_KEPT, or was until it was doomed */
     uint64_t live_blocks;
     uint64_t strandable;                  /* its share of the group's stranding bound */
     struct slab *prev, *next;             /* in its pool */

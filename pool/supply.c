@@ -46,6 +46,8 @@ static int add_slab(struct pool *pool, uint64_t size, struct slab **added)
     group->stats.reserved_bytes += size;
     if (group->stats.reserved_bytes > group->stats.peak_reserved_bytes)
         group->stats.peak_reserved_bytes = group->stats.reserved_bytes;
+    if (group->stats.reserved_bytes >= group->full_bytes)
+        group->full_bytes = 0;
     *added = slab;
     return POOL_OK;
 }
@@ -88,25 +90,50 @@ static int grow_by(struct pool *pool, uint64_t slab_size, struct fit fit, struct
     return *block ? POOL_OK : POOL_NO_HOST_MEMORY;
 }
 
-__attribute__((noinline)) int pool_grow(struct pool *pool, uint64_t size, uint64_t alignment,
-                                        struct range **block)
+static int take_from_new_slab(struct pool *pool, struct fit fit, struct range **block)
 {
-    struct fit fit = pool_fit(pool->group, size, alignment);
-    uint64_t least = pool_least_slab(pool->group, fit), generous = generous_slab(pool, fit);
+    struct pool_group *group = pool->group;
+    uint64_t least = pool_least_slab(group, fit), generous = generous_slab(pool, fit);
     pool->growing++;
     int status = grow_by(pool, generous, fit, block);
     /* A generous slab also fails if another thread used up the stranding bound meanwhile. */
     if (status < 0 && generous > least)
         status = grow_by(pool, least, fit, block);
     pool->growing--;
+    if (status == POOL_NO_MEMORY && !pool_group_releasable(group))
+        group->full_bytes = group->stats.reserved_bytes + least;
     if (status != POOL_OK)
         return status;
-    struct pool_group *group = pool->group;
     uint64_t added = (*block)->slab->size;
-    group->stats.requests++;
     group->stats.missed_after_shed += group->shed_bytes > 0;
     group->shed_bytes -= added < group->shed_bytes ? added : group->shed_bytes;
     return POOL_OK;
+}
+
+/* If there is no room for it yet, the next miss tries again. */
+static bool replace_reserve(struct pool *pool)
+{
+    struct pool_group *group = pool->group;
+    uint64_t size = group->lost_reserve_bytes;
+    if (!size || pool->starts_small)
+        return false;
+    group->lost_reserve_bytes = 0;
+    if (pool_reserve(pool, size) == POOL_OK)
+        return true;
+    group->lost_reserve_bytes = size;
+    return false;
+}
+
+__attribute__((noinline)) int pool_grow(struct pool *pool, uint64_t size, uint64_t alignment,
+                                        struct range **block)
+{
+    struct fit fit = pool_fit(pool->group, size, alignment);
+    *block = replace_reserve(pool) ? pool_take_from(pool, &pool->kept, fit) : NULL;
+    int status = *block ? POOL_OK : take_from_new_slab(pool, fit, block);
+    if (status == POOL_NO_MEMORY && (*block = pool_take_from(pool, &pool->kept, fit)))
+        status = POOL_OK;
+    pool->group->stats.requests += status == POOL_OK;
+    return status;
 }
 
 int pool_reserve(struct pool *pool, uint64_t size)
@@ -115,6 +142,7 @@ int pool_reserve(struct pool *pool, uint64_t size)
     int status = add_slab(pool, round_up(size, POOL_ALIGNMENT), &slab);
     if (status == POOL_OK) {
         slab->use = SLAB_KEPT;
+        slab->is_reserve = true;
         range_index_insert(&pool->kept, slab->lowest);
     }
     return status;
@@ -128,6 +156,8 @@ static void unlink_slab(struct slab *slab)
         pool_uncache_slab(slab);
     if (slab->use == SLAB_DOOMED)
         DL_DELETE2(group->doomed, slab, prev_queue, next_queue);
+    if (slab->use == SLAB_DOOMED && slab->is_reserve)
+        group->lost_reserve_bytes = slab->size;
     DL_DELETE(slab->pool->slabs, slab);
     directory_remove(group->directory, slab);
     group->stats.reserved_bytes -= slab->size;
@@ -188,6 +218,25 @@ uint64_t pool_group_releasable(const struct pool_group *group)
     return bytes;
 }
 
+struct pool_stranding pool_group_stranding(const struct pool_group *group)
+{
+    struct pool_stranding found = {0};
+    for (size_t i = 0; group->directory && i < group->directory->count; i++) {
+        const struct slab *slab = group->directory->entries[i].slab;
+        if (slab->pool->group != group || slab->use == SLAB_IDLE || slab->use == SLAB_DOOMED)
+            continue;
+        for (const struct range *range = slab->lowest; range; range = range->above) {
+            /* The driver leaves the same gaps between its own small blocks. */
+            if (range->state == RANGE_LIVE ||
+                (range->state == RANGE_FREE && slab->use == SLAB_SMALL))
+                continue;
+            found.bytes += range->size;
+            found.retired_bytes += range->state == RANGE_RETIRED ? range->size : 0;
+        }
+    }
+    return found;
+}
+
 uint64_t pool_reserve_left(const struct pool *pool)
 {
     uint64_t bytes = 0;
@@ -209,5 +258,6 @@ uint64_t pool_forget(struct pool *pool)
     memset(&pool->small, 0, sizeof pool->small);
     memset(&pool->large, 0, sizeof pool->large);
     memset(&pool->kept, 0, sizeof pool->kept);
+    pool->has_spent_reserve = false;
     return bytes;
 }

@@ -228,12 +228,33 @@ CASE(ipc, ipc_handle_names_one_block, ANY_FREE)
         MUST(cuMemFree(row.block));
         row.block = allocate(row.size);
         MUST(cuIpcGetMemHandle(&successor, row.block));
-        /* The driver repeats the handle of a small block for a successor in the same place. The
-         * library gives exported memory to no successor. */
+        /* The driver repeats the handle of a small block for a successor in the same place. A
+         * ticket is never repeated. */
         if (row.size > MIB)
             SHOW(memcmp(&first, &successor, sizeof first) == 0);
         row_free(row);
     }
+}
+
+/* Enough that the library's table of records grows while the first handle is out. */
+CASE(ipc, ipc_many_exports, ANY_FREE)
+{
+    static struct message messages[600];
+    CUdeviceptr blocks[COUNT(messages)];
+    for (uint32_t i = 0; i < COUNT(blocks); i++) {
+        blocks[i] = allocate(4);
+        MUST(cuMemsetD32(blocks[i], i, 1));
+        MUST(cuIpcGetMemHandle(&messages[i].handle, blocks[i]));
+    }
+    MUST(cuCtxSynchronize());
+    for (size_t i = 1; i < COUNT(blocks); i += 119) {
+        struct message opened = ask(messages[i]);
+        MUST(opened.status);
+        SHOW(peer_reads(opened.address));
+        MUST(ask_at(CLOSE, opened.address).status);
+    }
+    for (size_t i = 0; i < COUNT(blocks); i++)
+        MUST(cuMemFree(blocks[i]));
 }
 
 CASE(ipc, ipc_misuse, ANY_FREE)

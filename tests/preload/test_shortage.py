@@ -42,6 +42,31 @@ class Limit(Case):
         self.assertEqual(shown(result, "available"), [48 * MIB, 64 * MIB])
 
 
+class Stranding(Case):
+    def test_exported_small_blocks_take_what_they_do_in_the_driver(self):
+        for order in "in_turn", "together":
+            with self.subTest(order):
+                plain = self.play("hosts/stranding", "export_many", order, preload=())
+                pooled = self.play("hosts/stranding", "export_many", order)
+                self.assertEqual(shown(pooled, "taken"), shown(plain, "taken"))
+
+    def test_initial_slab_outlasts_exports(self):
+        for size, slabs in ("4K", 1), ("32M", 3):
+            with self.subTest(size):
+                options = {"INITIAL_SIZE": "64M", "MAX_SHARED": "16M"}
+                result = self.play("hosts/stranding", "export_twice", size, **options)
+                (pool,) = result.report["pools"]
+                self.assertEqual(pool["reserved_bytes"], 64 * MIB)
+                self.assertEqual(pool["driver_allocations"], slabs)
+
+    def test_what_is_freed_on_a_full_gpu_can_go_back(self):
+        result = self.play("hosts/stranding", "free_when_full", env={"CUDASIM_MEMORY": "100G"})
+        self.assertEqual(shown(result, "stack"), [0, 0, 0])
+
+    def test_records_outlast_their_descriptor_and_threads(self):
+        self.play("hosts/stranding", "export_on_threads")
+
+
 class Explanations(Case):
     def assert_cause(self, result, cause, *words):
         self.assertEqual(row_of(result.report["errors"], type="out_of_memory")["cause"], cause)
@@ -61,6 +86,11 @@ class Explanations(Case):
         self.assert_cause(
             self.explain(steps, INITIAL_SIZE="800M"), "fragmentation", "CUDAPOOL_INITIAL_SIZE"
         )
+
+    def test_fragmentation_counts_retired_bytes(self):
+        options = {"INITIAL_SIZE": "800M", "REPORT": "none", "env": SMALL_GPU}
+        result = self.play("hosts/stranding", "export_then_ask", "500M", **options)
+        self.assert_cause(result, "fragmentation", "500 MiB of it cannot be reused")
 
     def test_own_use(self):
         self.assert_cause(self.explain("device=800M device=400M"), "own use", "800 MiB", "holders")

@@ -219,6 +219,71 @@ TEST(a_retired_block_is_not_reused_and_its_slab_goes_back)
     rig_validate(rig);
 }
 
+static void free_exported(struct rig *rig, struct range *block)
+{
+    block->is_exported = true;
+    pool_retire(block);
+    pool_group_shed(&rig->group);
+    rig_validate(rig);
+}
+
+TEST(an_exported_small_block_is_reused_and_its_slab_goes_back)
+{
+    struct rig *rig = roomy_rig();
+    struct range *block = rig_allocate(rig, MIB), *neighbour = rig_allocate(rig, 512);
+    uint64_t address = block->address;
+    free_exported(rig, block);
+    block = rig_allocate(rig, MIB);
+    assert_int_equal(block->address, address);
+    pool_retire(block);
+    assert_int_equal(rig->group.stats.strandable_bytes, MIB);
+    assert_int_equal(pool_group_stranding(&rig->group).bytes, MIB);
+    free_exported(rig, neighbour);
+    assert_int_equal(rig->held_bytes, 0);
+}
+
+TEST(the_reserve_stays_while_its_retired_bytes_fit_the_bound)
+{
+    struct rig *rig = rig_create(0, 8 * MIB, 0);
+    assert_int_equal(pool_reserve(&rig->pool, 64 * MIB), POOL_OK);
+    free_exported(rig, rig_allocate(rig, 512));
+    free_exported(rig, rig_allocate(rig, 8 * MIB));
+    assert_int_equal(pool_reserve_left(&rig->pool), 56 * MIB);
+    assert_int_equal(pool_group_stranding(&rig->group).retired_bytes, 8 * MIB);
+    assert_int_equal(rig->group.stats.acquired, 1);
+}
+
+TEST(a_spent_reserve_is_spared_and_then_replaced)
+{
+    struct rig *rig = rig_create(0, 8 * MIB, 0);
+    assert_int_equal(pool_reserve(&rig->pool, 64 * MIB), POOL_OK);
+    struct range *survivor = rig_allocate(rig, 512);
+    for (int i = 0; i < 20; i++)
+        free_exported(rig, rig_allocate(rig, 4 * MIB));
+    assert_int_equal(pool_group_stranding(&rig->group).retired_bytes, 12 * MIB);
+    rig->capacity = 64 * MIB;
+    rig_free(rig, rig_allocate(rig, 40 * MIB));
+    rig_free(rig, survivor);
+    rig->capacity = 2 * MIB;
+    rig_free(rig, rig_allocate(rig, 512));
+    rig->capacity = 64 * MIB;
+    rig_allocate(rig, 4 * MIB);
+    assert_int_equal(pool_reserve_left(&rig->pool), 60 * MIB);
+}
+
+TEST(no_slab_is_split_close_to_where_the_backend_ran_out)
+{
+    struct rig *rig = rig_create(GIB, 64 * MIB, 0);
+    rig->capacity = GIB;
+    struct range *most = rig_allocate(rig, GIB - 64 * MIB), *rest = rig_allocate(rig, 64 * MIB);
+    assert_int_equal(rig_try(&rig->pool, 2 * MIB, 0, &(struct range *){NULL}), POOL_NO_MEMORY);
+    rig_free(rig, rest);
+    assert_null(pool_take(&rig->pool, 32 * MIB, 0));
+    assert_int_equal(rig->group.stats.refused_to_share, 0);
+    rig_free(rig, most);
+    assert_non_null(pool_take(&rig->pool, 32 * MIB, 0));
+}
+
 TEST(an_idle_slab_moves_between_pools)
 {
     struct rig *rig = roomy_rig();
@@ -362,6 +427,8 @@ TEST(the_validator_catches_corruption)
     ASSERT_CAUGHT(block->address, block->address + 512);
     ASSERT_CAUGHT(block->state, RANGE_FREE);
     ASSERT_CAUGHT(block->state, RANGE_RETIRED);
+    ASSERT_CAUGHT(block->below->is_exported, true);
+    ASSERT_CAUGHT(slab->is_reserve, true);
     ASSERT_CAUGHT(block->slab, shared);
     ASSERT_CAUGHT(slab->live_blocks, 2);
     ASSERT_CAUGHT(slab->use, SLAB_WHOLE);
@@ -397,6 +464,10 @@ int main(void)
         cmocka_unit_test(a_slab_over_the_idle_cap_spares_the_others),
         cmocka_unit_test(making_room_releases_no_more_than_it_must),
         cmocka_unit_test(a_retired_block_is_not_reused_and_its_slab_goes_back),
+        cmocka_unit_test(an_exported_small_block_is_reused_and_its_slab_goes_back),
+        cmocka_unit_test(the_reserve_stays_while_its_retired_bytes_fit_the_bound),
+        cmocka_unit_test(a_spent_reserve_is_spared_and_then_replaced),
+        cmocka_unit_test(no_slab_is_split_close_to_where_the_backend_ran_out),
         cmocka_unit_test(an_idle_slab_moves_between_pools),
         cmocka_unit_test(the_reserve_serves_every_size_outside_the_caps),
         cmocka_unit_test(forgetting_drops_one_pool_without_a_backend_call),

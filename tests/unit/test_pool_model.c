@@ -15,7 +15,7 @@ struct model {
     struct held live[SLOTS];
     struct extent retired[STEPS];
     unsigned retired_count;
-    uint64_t reserve_base, requests, hits;
+    uint64_t reserve_size, requests, hits;
 };
 
 static void assert_apart(struct extent one, struct extent other)
@@ -60,7 +60,8 @@ static void allocate(struct model *model, struct held *slot, struct pool *pool)
 static void release(struct model *model, struct held *slot, bool retire)
 {
     struct pool_group *group = &model->rig->group;
-    if (retire)
+    slot->range->is_exported = retire && random_below(&model->random, 2);
+    if (retire && !(slot->range->is_exported && slot->range->size <= POOL_LARGEST_SMALL))
         model->retired[model->retired_count++] = slot->extent;
     (retire ? pool_retire : pool_free)(slot->range);
     slot->range = NULL;
@@ -131,7 +132,7 @@ static uint64_t stranded_bytes(const struct model *model)
         for (const struct held *slot = model->live; slot < model->live + SLOTS; slot++)
             if (slot->range && slot->extent.base - slab->base < slab->size)
                 used += round_up(slot->extent.size, POOL_GRANULE);
-        if (used && slab->size > used && slab->base != model->reserve_base)
+        if (used && slab->size > used && slab->size != model->reserve_size)
             stranded += slab->size - used;
     }
     return stranded;
@@ -142,10 +143,10 @@ static void run_once(struct rig *rig, uint64_t reserve, uint64_t seed)
     struct model *model = keep(sizeof *model);
     model->rig = rig;
     model->random.state = seed;
-    if (reserve) {
+    model->reserve_size = reserve; /* which no other slab has */
+    rig->other.starts_small = reserve > 0;
+    if (reserve)
         assert_int_equal(pool_reserve(&rig->pool, reserve), POOL_OK);
-        model->reserve_base = rig->slabs[0].base;
-    }
     for (int step = 0; step < STEPS; step++) {
         take_step(model);
         rig_validate(rig);
@@ -160,9 +161,9 @@ static void run_once(struct rig *rig, uint64_t reserve, uint64_t seed)
             release(model, &model->live[i], false);
     trim(rig);
     rig_validate(rig);
-    /* The reserve goes too if one of its blocks was retired. */
-    assert_int_equal(rig->held_bytes, rig_slab_at(rig, model->reserve_base) ? reserve : 0);
-    assert_int_equal(rig->group.stats.strandable_bytes, 0);
+    assert_int_equal(rig->held_bytes + rig->group.lost_reserve_bytes, reserve);
+    assert_int_equal(rig->group.stats.strandable_bytes,
+                     pool_group_stranding(&rig->group).retired_bytes);
 }
 
 static void run(uint64_t max_idle, uint64_t max_shared, uint64_t capacity, uint64_t reserve)
@@ -202,6 +203,7 @@ TEST(on_a_backend_that_is_often_full)
 TEST(with_a_reserve)
 {
     run(64 * MIB, 64 * MIB, TIB, 101 * MIB + 512);
+    run(64 * MIB, 4 * MIB, TIB, 101 * MIB + 512);
 }
 
 int main(void)
