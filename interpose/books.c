@@ -131,30 +131,41 @@ struct block *books_find_holder(uint64_t address)
     return block;
 }
 
-struct location books_locate(uint64_t address)
+struct search {
+    uint64_t address;
+    struct location location;
+};
+
+/* Locked. */
+static void locate(void *data)
 {
-    struct location location = {0};
-    books_lock();
+    uint64_t address = ((struct search *)data)->address;
+    struct location *location = &((struct search *)data)->location;
     struct slab *slab = directory_find(&books.directory, address);
     const struct block *block = slab ? find_in_slab(slab, address) : NULL;
     if (slab) {
         const struct source *source = (const struct source *)slab->pool;
-        location = (struct location){.in_slab = true,
-                                     .is_pinned = source->is_pinned,
-                                     .slab_base = slab->base,
-                                     .slab_size = slab->size,
-                                     .context = source->context};
+        *location = (struct location){.in_slab = true,
+                                      .is_pinned = source->is_pinned,
+                                      .slab_base = slab->base,
+                                      .slab_size = slab->size,
+                                      .context = source->context};
     } else {
-        directory_gap(&books.directory, address, &location.base, &location.size);
-        location.size -= location.base;
+        directory_gap(&books.directory, address, &location->base, &location->size);
+        location->size -= location->base;
     }
     if (block) {
-        location.in_block = true;
-        location.base = block->key;
-        location.size = block->size;
-        location.serial = block->serial;
-        location.flags = block->flags;
+        location->in_block = true;
+        location->base = block->key;
+        location->size = block->size;
+        location->serial = block->serial;
+        location->flags = block->flags;
     }
-    books_unlock();
-    return location;
+}
+
+struct location books_locate(uint64_t address)
+{
+    struct search search = {.address = address};
+    books_run(locate, &search);
+    return search.location;
 }

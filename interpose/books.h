@@ -65,6 +65,7 @@ struct device {
 
 struct books {
     alignas(64) atomic_bool lock;
+    atomic_bool is_reserved; /* for a thread that has waited long; the others stand back */
     alignas(64) struct errand *_Atomic errands; /* see books_run */
     /* Advances when an address stops being valid, or becomes part of a slab. */
     alignas(64) _Atomic uint64_t layout_epoch;
@@ -150,10 +151,16 @@ static inline uint64_t request_charge(const struct request *request)
 RARE void books_lock_slowly(void);
 bool books_lock_within(unsigned milliseconds);
 
+static inline bool books_try_lock(void)
+{
+    return !atomic_load_explicit(&books.is_reserved, memory_order_relaxed) &&
+           !atomic_exchange_explicit(&books.lock, true, memory_order_acquire);
+}
+
 static inline void books_lock(void)
 {
     this_thread.holds_books = true;
-    if (atomic_exchange_explicit(&books.lock, true, memory_order_acquire))
+    if (!books_try_lock())
         books_lock_slowly();
 }
 
@@ -171,8 +178,7 @@ RARE void books_send_errand(void (*work)(void *), void *data);
 static ALWAYS_INLINE void books_run(void (*work)(void *), void *data)
 {
     this_thread.holds_books = true;
-    if (atomic_load_explicit(&books.errands, memory_order_relaxed) ||
-        atomic_exchange_explicit(&books.lock, true, memory_order_acquire)) {
+    if (atomic_load_explicit(&books.errands, memory_order_relaxed) || !books_try_lock()) {
         books_send_errand(work, data);
         this_thread.holds_books = false;
         return;

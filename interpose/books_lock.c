@@ -1,5 +1,8 @@
 /* A spin lock that ends in sleep. Unlocking is a plain store, which a futex lock cannot offer, and
- * it can be tried from a signal handler. */
+ * it can be tried from a signal handler.
+ *
+ * A thread that has waited some microseconds reserves the next turn. A strict queue would be as
+ * fair, but with more threads than cores it moves at the scheduler's pace. */
 #include "interpose/books.h"
 
 #include <sched.h>
@@ -8,11 +11,12 @@
 #include <unistd.h>
 
 enum {
+    PATIENT_ROUNDS = 8, /* before a thread reserves the lock */
     SPIN_ROUNDS = 24,
     YIELD_ROUNDS = 40,
     LONGEST_PAUSE = 128,
     NAP_NS = 50000,
-    ERRAND_PAUSES = 16, /* between a sender's tries of the lock */
+    SHORT_PAUSE = 16,
     MOST_ERRANDS = 256, /* in one turn, so that the helping thread gets back to its program */
 };
 
@@ -37,19 +41,40 @@ static void nap(long nanoseconds)
     syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = nanoseconds}, NULL);
 }
 
+/* A holder that takes this long has lost its core, and may need ours. */
+static void give_way(unsigned round)
+{
+    if (round >= YIELD_ROUNDS)
+        nap(NAP_NS);
+    else if (round >= SPIN_ROUNDS)
+        sched_yield();
+}
+
+static bool try_in_turn(unsigned round)
+{
+    if (atomic_load_explicit(&books.is_reserved, memory_order_relaxed))
+        return false;
+    if (round < PATIENT_ROUNDS)
+        return try_lock();
+    if (atomic_exchange(&books.is_reserved, true))
+        return false;
+    for (unsigned tries = 0; !try_lock(); tries++) {
+        for (int i = 0; i < SHORT_PAUSE; i++)
+            cpu_pause();
+        give_way(tries / 4);
+    }
+    atomic_store_explicit(&books.is_reserved, false, memory_order_relaxed);
+    return true;
+}
+
 void books_lock_slowly(void)
 {
     /* Backing off lets the holder come round again while the books are in its cache. */
-    for (unsigned round = 0, pauses = 4; !try_lock(); round += round < YIELD_ROUNDS) {
-        if (round < SPIN_ROUNDS) {
-            for (unsigned i = 0; i < pauses; i++)
-                cpu_pause();
-            pauses += pauses < LONGEST_PAUSE ? pauses : 0;
-        } else if (round < YIELD_ROUNDS) {
-            sched_yield();
-        } else {
-            nap(NAP_NS);
-        }
+    for (unsigned round = 0, pauses = 4; !try_in_turn(round); round++) {
+        for (unsigned i = 0; i < pauses; i++)
+            cpu_pause();
+        pauses += pauses < LONGEST_PAUSE ? pauses : 0;
+        give_way(round);
     }
 }
 
@@ -97,17 +122,15 @@ void books_send_errand(void (*work)(void *), void *data)
     struct errand errand = {books.errands, work, data, &this_thread, false};
     while (!atomic_compare_exchange_weak(&books.errands, &errand.next, &errand))
         ;
-    for (unsigned round = 0;; round += round < 4 * YIELD_ROUNDS) {
-        for (int i = 0; i < ERRAND_PAUSES; i++, cpu_pause())
+    for (unsigned tries = 0;; tries++) {
+        for (int i = 0; i < SHORT_PAUSE; i++, cpu_pause())
             if (atomic_load_explicit(&errand.is_done, memory_order_acquire))
                 return;
-        if (try_lock()) {
+        if (try_in_turn(tries / 4)) {
             books_run_errands();
             atomic_store_explicit(&books.lock, false, memory_order_release);
-        } else if (round >= 4 * YIELD_ROUNDS) {
-            nap(NAP_NS);
-        } else if (round >= 4 * SPIN_ROUNDS) {
-            sched_yield();
+        } else {
+            give_way(tries / 4);
         }
     }
 }

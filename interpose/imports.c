@@ -23,6 +23,8 @@ struct import {
 /* The books' lock guards these. */
 static struct import *imports;
 
+static atomic_bool any_imported;
+
 /* A ticket comes from another process, so nothing in it is trusted. */
 static bool read_record(const struct ticket *ticket, struct export_record *record)
 {
@@ -81,6 +83,7 @@ static struct import **find(uint64_t address, const struct context *context)
 static bool count_open(const struct export_record *record, CUdeviceptr base)
 {
     const struct context *context = context_owner(context_current());
+    any_imported = true;
     books_lock();
     struct import **link = find(base + record->offset, context);
     if (!*link && (*link = malloc(sizeof **link)))
@@ -178,6 +181,8 @@ CUresult imports_close(struct call *call)
 
 void imports_locate(uint64_t address, struct location *location)
 {
+    if (!any_imported)
+        return;
     uint64_t low = location->base, high = low + location->size;
     books_lock();
     const struct import *import = imports;
