@@ -1,6 +1,7 @@
 /* The parts of cudapool.h that read or adjust the books. */
 #include "cudapool.h"
 #include "interpose/books.h"
+#include "interpose/entry.h"
 #include "interpose/reporting.h"
 #include "interpose/session.h"
 #include "interpose/supply.h"
@@ -38,11 +39,9 @@ EXPORT const char *cudapool_status_string(cudapool_status status)
     }
 }
 
-static cudapool_status check_device(int device)
+static bool is_device(int device)
 {
-    if (device < 0 || device >= MAX_DEVICES)
-        return CUDAPOOL_ERROR_INVALID_VALUE;
-    return session_is_forked ? CUDAPOOL_ERROR_NOT_INITIALIZED : CUDAPOOL_SUCCESS;
+    return device >= 0 && device < MAX_DEVICES;
 }
 
 static const struct pool_stats *pool_behind(enum kind kind, int device)
@@ -55,10 +54,9 @@ static const struct pool_stats *pool_behind(enum kind kind, int device)
 
 EXPORT cudapool_status cudapool_get_stats(cudapool_kind kind, int device, cudapool_stats *stats)
 {
-    cudapool_status status =
-        stats && (unsigned)kind < KIND_COUNT ? check_device(device) : CUDAPOOL_ERROR_INVALID_VALUE;
-    if (status != CUDAPOOL_SUCCESS)
-        return status;
+    if (!stats || (unsigned)kind >= KIND_COUNT || !is_device(device))
+        return CUDAPOOL_ERROR_INVALID_VALUE;
+    ENTRY_GUARD(CUDAPOOL_ERROR_NOT_INITIALIZED);
     books_lock();
     struct account account = books.tracker.accounts[device][kind];
     struct pool_stats pool = *pool_behind((enum kind)kind, device);
@@ -78,9 +76,11 @@ EXPORT cudapool_status cudapool_get_stats(cudapool_kind kind, int device, cudapo
 
 EXPORT cudapool_status cudapool_reset_peak(int device)
 {
-    cudapool_status status = check_device(device);
-    if (status != CUDAPOOL_SUCCESS || !session_has_begun)
-        return status;
+    if (!is_device(device))
+        return CUDAPOOL_ERROR_INVALID_VALUE;
+    ENTRY_GUARD(CUDAPOOL_ERROR_NOT_INITIALIZED);
+    if (!session_has_begun)
+        return CUDAPOOL_SUCCESS;
     struct pool_stats *pool = &books.devices[device].supply.group.stats;
     struct pool_stats *pinned = &books.pinned.group.stats;
     books_lock();
@@ -88,38 +88,48 @@ EXPORT cudapool_status cudapool_reset_peak(int device)
     pool->peak_reserved_bytes = pool->reserved_bytes;
     pinned->peak_reserved_bytes = pinned->reserved_bytes;
     books_unlock();
-    return status;
+    return CUDAPOOL_SUCCESS;
 }
 
 EXPORT cudapool_status cudapool_trim(int device, uint64_t *released_bytes)
 {
-    cudapool_status status = check_device(device);
-    uint64_t bytes =
-        status == CUDAPOOL_SUCCESS ? supply_trim(device) + supply_trim(PINNED_MEMORY) : 0;
+    if (released_bytes)
+        *released_bytes = 0;
+    if (!is_device(device))
+        return CUDAPOOL_ERROR_INVALID_VALUE;
+    ENTRY_GUARD(CUDAPOOL_ERROR_NOT_INITIALIZED);
+    uint64_t bytes = supply_trim(device) + supply_trim(PINNED_MEMORY);
     if (released_bytes)
         *released_bytes = bytes;
-    return status;
+    return CUDAPOOL_SUCCESS;
+}
+
+/* Returns an errno, or -1 if entry is barred. */
+static int write_report(const char *path, bool as_json)
+{
+    ENTRY_GUARD(-1);
+    session_prepare(NULL, true);
+    session_read_options();
+    session_begin();
+    return reporting_write_one(path, as_json);
 }
 
 EXPORT cudapool_status cudapool_write_report(const char *path, cudapool_format format)
 {
     if ((format != CUDAPOOL_FORMAT_TEXT && format != CUDAPOOL_FORMAT_JSON) || (path && !*path))
         return CUDAPOOL_ERROR_INVALID_VALUE;
-    if (session_is_forked)
-        return CUDAPOOL_ERROR_NOT_INITIALIZED;
-    session_prepare(NULL, true);
-    session_read_options();
-    session_begin();
-    int error = reporting_write_one(path ? path : "stderr", format == CUDAPOOL_FORMAT_JSON);
-    if (error)
-        errno = error;
-    return error ? CUDAPOOL_ERROR_CANNOT_WRITE : CUDAPOOL_SUCCESS;
+    int error = write_report(path ? path : "stderr", format == CUDAPOOL_FORMAT_JSON);
+    if (error <= 0)
+        return error ? CUDAPOOL_ERROR_NOT_INITIALIZED : CUDAPOOL_SUCCESS;
+    errno = error;
+    return CUDAPOOL_ERROR_CANNOT_WRITE;
 }
 
 EXPORT cudapool_status cudapool_lookup(const void *pointer, cudapool_block *block)
 {
-    if (!block || session_is_forked)
-        return block ? CUDAPOOL_ERROR_NOT_INITIALIZED : CUDAPOOL_ERROR_INVALID_VALUE;
+    if (!block)
+        return CUDAPOOL_ERROR_INVALID_VALUE;
+    ENTRY_GUARD(CUDAPOOL_ERROR_NOT_INITIALIZED);
     books_lock();
     const struct block *holder = books_find_holder((uintptr_t)pointer);
     struct span span = holder ? (struct span){holder->key, holder->key + holder->size}

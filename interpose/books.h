@@ -25,6 +25,9 @@ struct source {
 
 enum { PINNED_FLAG_SETS = 8, MOST_VISITORS = 16 };
 
+/* Events on the whole context, for the waits of wait.c. */
+enum context_event { EVENT_BARRIER, EVENT_SPINNING, EVENT_BLOCKING, CONTEXT_EVENTS };
+
 /* Never freed: a record whose context has gone is reused. */
 struct context {
     struct context *next;
@@ -34,8 +37,9 @@ struct context {
     struct CUgreenCtx_st *green; /* the handle that destroys it, if it is green */
     unsigned attachments;        /* by cuCtxAttach */
     uint64_t generation;         /* advances when the context goes */
+    unsigned long long id;       /* the driver's, which a reset changes; 0 before CUDA 12 */
 
-    _Atomic CUevent barrier;
+    _Atomic CUevent events[CONTEXT_EVENTS];
     atomic_bool has_anchor[2];         /* for device and pinned memory; see wait.c */
     unsigned visitor_count;            /* may exceed MOST_VISITORS */
     CUcontext visitors[MOST_VISITORS]; /* peers with access to this context's memory */
@@ -60,6 +64,7 @@ struct device {
     uint64_t promised_bytes;  /* to driver calls in progress */
     CUcontext primary;
     unsigned primary_references;
+    unsigned primary_tickets, primary_turn; /* see primary_lock */
     bool has_green, has_reserved;
 };
 
@@ -73,6 +78,7 @@ struct books {
     struct thread *acting_for; /* whose errand is being run, or NULL */
     unsigned holds;            /* calls in progress that a new capture must wait for */
     unsigned teardowns;        /* contexts being destroyed */
+    unsigned foreign_calls;    /* see books_begin_foreign_call */
     uint64_t unpooled_blocks;
     uint64_t evictions; /* see books_evict */
     alignas(64) struct context *_Atomic contexts;
@@ -204,14 +210,34 @@ static inline void cpu_pause(void)
 #endif
 }
 
-/* Locked. Drops the lock until *count, which the lock guards, is zero. */
-void books_await_zero(const unsigned *count);
+/* Locked. Drops the lock until *count, which the lock guards, has the value. */
+void books_await(const unsigned *count, unsigned value);
+
+static inline void books_await_zero(const unsigned *count)
+{
+    books_await(count, 0);
+}
 
 /* Locked. An address from the driver may be one that a dying context still has in the books. */
 static inline void books_await_teardowns(void)
 {
     if (books.teardowns && !this_thread.awaited)
         books_await_zero(&books.teardowns);
+}
+
+/* Locked, with no teardown under way. The library is about to use a context that the caller has
+ * not named, and that another thread may therefore destroy. That waits for the end of the call. */
+static inline void books_begin_foreign_call(void)
+{
+    books.foreign_calls++;
+    books_caller()->awaited++;
+}
+
+/* Locked. */
+static inline void books_end_foreign_call(void)
+{
+    books_caller()->awaited--;
+    books.foreign_calls--;
 }
 
 /* Locked. */

@@ -89,9 +89,9 @@ bool books_lock_within(unsigned milliseconds)
     return false;
 }
 
-void books_await_zero(const unsigned *count)
+void books_await(const unsigned *count, unsigned value)
 {
-    while (*count) {
+    while (*count != value) {
         books_unlock();
         nap(NAP_NS);
         books_lock();

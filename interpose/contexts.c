@@ -1,5 +1,6 @@
 #include "interpose/contexts.h"
 
+#include "interpose/coverage.h"
 #include "interpose/options.h"
 #include "interpose/session.h"
 #include "interpose/supply.h"
@@ -7,6 +8,9 @@
 
 #include <stdlib.h>
 #include <unistd.h>
+
+/* A context was seen being made, and has no record. */
+static atomic_bool any_unrecorded;
 
 static void shape_pinned_group(struct pool_group *group)
 {
@@ -58,10 +62,13 @@ static struct context *unused_record(void)
     return context;
 }
 
-static struct context *context_open(CUcontext handle, int device, bool is_green)
+struct context *context_open(CUcontext handle, int device, bool is_green)
 {
-    if (!device_prepare(device))
+    if (!device_prepare(device)) {
+        any_unrecorded = true;
         return NULL;
+    }
+    unsigned long long id = driver_context_id(handle);
     books_lock();
     books_await_teardowns();
     struct context *context = context_find(handle);
@@ -74,10 +81,13 @@ static struct context *context_open(CUcontext handle, int device, bool is_green)
         context->device = device;
         context->is_green = is_green;
         context->green = NULL;
+        context->id = id;
         supply_attach(&context->source, context, false, 0);
         books.live_contexts += !is_green;
         context->handle = handle;
     }
+    if (!context)
+        any_unrecorded = true;
     books_unlock();
     return context;
 }
@@ -98,8 +108,13 @@ struct context *context_adopt(CUcontext handle)
                      driver_check_context() == CUDA_SUCCESS &&
                      driver.get_device(&device) == CUDA_SUCCESS;
     driver_leave(pushed);
+    if (!is_usable)
+        return NULL;
     /* It could be a green context that we failed to record, which must not get a pool. */
-    return is_usable ? context_open(handle, device, has_green(device)) : NULL;
+    bool may_be_green = has_green(device);
+    if (!may_be_green && !any_unrecorded)
+        coverage_note_gap("a context was made by a route that cannot be hooked");
+    return context_open(handle, device, may_be_green);
 }
 
 struct context *context_of_stream(CUstream stream)
@@ -119,17 +134,24 @@ CUresult contexts_create(struct call *call)
     return result;
 }
 
-CUresult contexts_retain_primary(struct call *call)
+bool primary_lock(int device)
 {
-    CUresult result = contexts_create(call);
-    int device = (int)call->args[1];
-    if (result == CUDA_SUCCESS && device < MAX_DEVICES) {
-        books_lock();
-        books.devices[device].primary = *(CUcontext *)call->args[0];
-        books.devices[device].primary_references++;
-        books_unlock();
-    }
-    return result;
+    if (device < 0 || device >= MAX_DEVICES || this_thread.awaited || this_thread.has_primary_turn)
+        return false;
+    struct device *record = &books.devices[device];
+    books_lock();
+    this_thread.has_primary_turn = true;
+    books_await(&record->primary_turn, record->primary_tickets++);
+    books_unlock();
+    return true;
+}
+
+void primary_unlock(int device)
+{
+    books_lock();
+    books.devices[device].primary_turn++;
+    this_thread.has_primary_turn = false;
+    books_unlock();
 }
 
 void context_open_green(struct CUgreenCtx_st *green, int device)
@@ -142,30 +164,6 @@ void context_open_green(struct CUgreenCtx_st *green, int device)
     if (context)
         context->green = green;
     books_unlock();
-}
-
-/* The driver retains the primary context for a green one, unseen. A retain of our own finds that
- * context, and stays in the count in the driver's place. */
-static void count_green_reference(int device)
-{
-    CUcontext primary;
-    struct call retain = {&hooks[HOOK_DevicePrimaryCtxRetain], {(uintptr_t)&primary, device}};
-    if (contexts_retain_primary(&retain) == CUDA_SUCCESS)
-        call_driver(&(struct call){&hooks[HOOK_DevicePrimaryCtxRelease_v2], {device}});
-}
-
-CUresult contexts_create_green(struct call *call)
-{
-    CUresult result = call_retrying(call);
-    int device = (int)call->args[2];
-    if (result == CUDA_SUCCESS && device < MAX_DEVICES) {
-        books_lock();
-        books.devices[device].has_green = true;
-        books_unlock();
-        count_green_reference(device);
-        context_open_green(*(struct CUgreenCtx_st **)call->args[0], device);
-    }
-    return result;
 }
 
 struct context *context_owner(struct context *context)

@@ -5,6 +5,13 @@
 #include "interpose/books.h"
 #include "interpose/driver.h"
 
+/* 0 if the context has gone, or the driver is too old to say. */
+static inline unsigned long long driver_context_id(CUcontext handle)
+{
+    unsigned long long id;
+    return driver.get_context_id(handle, &id) == CUDA_SUCCESS ? id : 0;
+}
+
 /* NULL if there is no record. This one needs no lock, and may be called with it. */
 static inline struct context *context_find(CUcontext handle)
 {
@@ -37,6 +44,15 @@ void context_open_green(struct CUgreenCtx_st *green, int device);
 /* The context whose end releases what is allocated in this one: for a green context, the primary
  * one. NULL if there is no record. */
 RARE struct context *context_owner(struct context *context);
+
+/* Makes the calls that change a primary context's count take turns, as they do in the driver.
+ * Otherwise a retain could start a new context before a release had learned that it ended the old.
+ * False, and no turn to end, if there is no such device or this is a callback from the driver. */
+bool primary_lock(int device);
+void primary_unlock(int device);
+
+/* Records a context that the program has made. NULL if that fails. */
+struct context *context_open(CUcontext handle, int device, bool is_green);
 
 /* Locked. */
 void context_remove_visitor(struct context *host, CUcontext visitor);

@@ -3,6 +3,7 @@
 #define INTERPOSE_ENTRY_H
 
 #include "interpose/books.h"
+#include "interpose/coverage.h"
 #include "interpose/session.h"
 #include "report/trace.h"
 
@@ -13,6 +14,16 @@
 static inline bool entry_is_barred(void)
 {
     return __builtin_expect(session_is_forked || this_thread.holds_books, 0);
+}
+
+/* What a free returns when entry is barred. The driver must not get its address, by which it could
+ * free a whole slab. */
+static inline CUresult entry_skip_free(void)
+{
+    if (session_is_forked)
+        return CUDA_ERROR_NOT_INITIALIZED;
+    coverage_note_gap("a signal handler freed memory while it had interrupted the library");
+    return CUDA_SUCCESS;
 }
 
 static inline void entry_leave(const int *saved_errno)

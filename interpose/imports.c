@@ -1,14 +1,13 @@
 #include "interpose/imports.h"
 
 #include "interpose/contexts.h"
+#include "interpose/entry.h"
 #include "interpose/notice.h"
-#include "interpose/session.h"
 #include "interpose/sharing.h"
 #include "interpose/supply.h"
 #include "report/strings.h"
 #include "report/writer.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -57,7 +56,7 @@ static CUresult open_in_driver(enum hook_id id, CUdeviceptr *address, CUipcMemHa
     const struct call *outer = this_thread.forwarding;
     this_thread.forwarding = &(struct call){.hook = &hooks[id]};
     CUresult result = open_handle(address, handle, flags);
-    for (int tries = 0; result == CUDA_ERROR_OUT_OF_MEMORY && !session_is_forked &&
+    for (int tries = 0; result == CUDA_ERROR_OUT_OF_MEMORY && !entry_is_barred() &&
                         supply_reclaim(EVERY_DEVICE, &tries);)
         result = open_handle(address, handle, flags);
     this_thread.forwarding = outer;
@@ -133,13 +132,10 @@ static CUresult open_handle(enum hook_id id, CUdeviceptr *address, CUipcMemHandl
 {
     struct ticket ticket;
     memcpy(&ticket, &handle, sizeof ticket);
-    if (!address || session_is_forked ||
-        memcmp(ticket.magic, TICKET_MAGIC, sizeof ticket.magic) != 0)
+    ENTRY_GUARD(open_in_driver(id, address, handle, flags));
+    if (!address || memcmp(ticket.magic, TICKET_MAGIC, sizeof ticket.magic) != 0)
         return open_in_driver(id, address, handle, flags);
-    int saved = errno;
-    CUresult result = open_ticket(id, address, &ticket, flags);
-    errno = saved;
-    return result;
+    return open_ticket(id, address, &ticket, flags);
 }
 
 CUresult imports_open(CUdeviceptr *address, CUipcMemHandle handle, unsigned flags)

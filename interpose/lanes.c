@@ -3,10 +3,10 @@
 #include "interpose/allocate.h"
 #include "interpose/capture.h"
 #include "interpose/contexts.h"
+#include "interpose/entry.h"
 #include "interpose/options.h"
 #include "interpose/parking.h"
 #include "interpose/sanitizer.h"
-#include "interpose/session.h"
 #include "interpose/shortage.h"
 #include "interpose/supply.h"
 
@@ -74,8 +74,12 @@ static void end_lane(struct lane *lane)
     HASH_DELETE(hh, open_lanes, lane);
     lane->state = LANE_BUSY;
     books_await_zero(&lane->borrowers);
+    books_await_teardowns();
+    if (context->generation != generation)
+        return;
     bool is_held = capture_hold(), pushed = false;
     CUcontext handle = context->handle;
+    books_begin_foreign_call();
     books_unlock();
     /* During a capture the record would join it, or on the legacy stream invalidate it. */
     bool may_record =
@@ -84,6 +88,7 @@ static void end_lane(struct lane *lane)
                      driver.record_event(lane->event, lane->marked) == CUDA_SUCCESS;
     driver_leave(pushed);
     books_lock();
+    books_end_foreign_call();
     if (is_held)
         capture_release();
     if (is_marked && context->generation == generation)
@@ -109,8 +114,7 @@ CUresult lanes_destroy_stream(struct call *call)
 
 static void end_own_lanes(void *identity)
 {
-    if (session_is_forked)
-        return;
+    ENTRY_GUARD();
     books_lock();
     for (struct context *context = books.contexts; context; context = context->next) {
         struct lane *lane = find(&(struct lane_key){(uintptr_t)identity, context->handle});

@@ -3,9 +3,9 @@
  * pointer to the driver. The program did free the block, so it must not be called a leak. The
  * runtime still holds that pointer in a callee-saved register, where an unwind can read it. */
 #include "interpose/driver.h"
+#include "interpose/entry.h"
 #include "interpose/loader.h"
 #include "interpose/release.h"
-#include "interpose/session.h"
 #include "tracker/unwind.h"
 
 /* The few between cudaFree and the driver. */
@@ -31,8 +31,7 @@ static bool free_what_it_holds(const struct unwind_frame *frame, void *frames_re
 CUresult late_free_get_current(CUcontext *context)
 {
     CUresult result = driver.get_current(context);
-    if (result == CUDA_ERROR_DEINITIALIZED && session_has_begun && !session_is_forked &&
-        !this_thread.holds_books)
+    if (result == CUDA_ERROR_DEINITIALIZED && session_has_begun && !entry_is_barred())
         unwind_walk(free_what_it_holds, &(int){0});
     return result;
 }

@@ -1,6 +1,6 @@
 #include "interpose/observers.h"
 
-#include "interpose/session.h"
+#include "interpose/entry.h"
 
 enum { MOST_OBSERVERS = 16 };
 
@@ -40,8 +40,9 @@ void observers_announce(cudapool_event event, const struct sighting *sighting)
 
 EXPORT cudapool_status cudapool_add_observer(cudapool_observer observer, void *user)
 {
-    if (!observer || session_is_forked)
-        return observer ? CUDAPOOL_ERROR_NOT_INITIALIZED : CUDAPOOL_ERROR_INVALID_VALUE;
+    if (!observer)
+        return CUDAPOOL_ERROR_INVALID_VALUE;
+    ENTRY_GUARD(CUDAPOOL_ERROR_NOT_INITIALIZED);
     books_lock();
     struct observer *slot = observers;
     while (slot < observers + MOST_OBSERVERS && (slot->function || slot->callers))
@@ -57,8 +58,7 @@ EXPORT cudapool_status cudapool_add_observer(cudapool_observer observer, void *u
 
 EXPORT cudapool_status cudapool_remove_observer(cudapool_observer observer, void *user)
 {
-    if (session_is_forked)
-        return CUDAPOOL_ERROR_NOT_INITIALIZED;
+    ENTRY_GUARD(CUDAPOOL_ERROR_NOT_INITIALIZED);
     books_lock();
     struct observer *slot = observers;
     while (slot < observers + MOST_OBSERVERS && (slot->function != observer || slot->user != user))

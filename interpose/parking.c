@@ -20,9 +20,13 @@ struct parked {
     struct range *range;
     struct tenure event_owner, range_owner;
     int device;
-    uint64_t address, size, serial;
+    uint64_t number, address, size, serial;
     uint16_t flags;
+    bool is_settled;   /* and off the list */
+    unsigned checkers; /* threads that are asking the driver about event; the last one frees it */
 };
+
+static uint64_t marks_added; /* the books' lock guards it */
 
 /* Locked. */
 static struct tenure tenure_of(const struct context *context)
@@ -73,32 +77,45 @@ void parking_add(struct parked *mark, const struct block *block)
         mark->serial = block->serial;
         mark->flags = block->flags;
     }
+    mark->number = ++marks_added;
     DL_APPEND(books.parked, mark);
 }
 
-/* Locked, and drops the lock meanwhile. False if the stream has yet to get there. */
+/* Locked, and drops the lock meanwhile. */
+static CUresult ask_driver(const struct parked *mark, CUresult (*ask)(CUevent))
+{
+    books_await_teardowns();
+    if (!lasts(mark->event_owner))
+        return CUDA_SUCCESS;
+    books_begin_foreign_call();
+    books_unlock();
+    int mode = driver_relax();
+    CUresult result = ask(mark->event);
+    driver_restore(mode);
+    books_lock();
+    books_end_foreign_call();
+    return result;
+}
+
+/* Locked, and drops the lock meanwhile. False if the stream has yet to get there. The mark stays on
+ * the list until then, so that other threads still find its block, and can wait for it too. */
 static bool settle(struct parked *mark, CUresult (*check)(CUevent))
 {
-    DL_DELETE(books.parked, mark);
-    CUresult result = CUDA_SUCCESS;
-    if (lasts(mark->event_owner)) {
-        books_unlock();
-        int mode = driver_relax();
-        result = check(mark->event);
-        if (result != CUDA_ERROR_NOT_READY)
-            driver.destroy_event(mark->event);
-        driver_restore(mode);
-        books_lock();
+    mark->checkers++;
+    CUresult result = ask_driver(mark, check);
+    if (result != CUDA_ERROR_NOT_READY && !mark->is_settled) {
+        mark->is_settled = true;
+        DL_DELETE(books.parked, mark);
+        if (lasts(mark->range_owner))
+            (mark->flags & BLOCK_EXPORTED || result != CUDA_SUCCESS ? pool_retire
+                                                                    : pool_free)(mark->range);
     }
-    if (result == CUDA_ERROR_NOT_READY) {
-        DL_APPEND(books.parked, mark);
-        return false;
+    bool is_settled = mark->is_settled;
+    if (!--mark->checkers && is_settled) {
+        ask_driver(mark, driver.destroy_event);
+        free(mark);
     }
-    if (lasts(mark->range_owner))
-        (mark->flags & BLOCK_EXPORTED || result != CUDA_SUCCESS ? pool_retire
-                                                                : pool_free)(mark->range);
-    free(mark);
-    return true;
+    return is_settled;
 }
 
 void parking_poll(void)
@@ -108,17 +125,23 @@ void parking_poll(void)
     for (int pending = 0;
          books.parked && books.parked != first_pending && pending < MOST_PENDING_QUERIES;) {
         struct parked *mark = books.parked;
-        if (!settle(mark, driver.query_event) && !pending++)
+        if (settle(mark, driver.query_event))
+            continue;
+        DL_DELETE(books.parked, mark);
+        DL_APPEND(books.parked, mark);
+        if (!pending++)
             first_pending = mark;
     }
     books_unlock();
 }
 
+/* Frees that come later are left, or a busy thread could keep this one here for ever. */
 static void drain(int device, const struct context *event_owner)
 {
     books_lock();
+    uint64_t last = marks_added;
     for (struct parked *mark = books.parked; mark;)
-        if ((device != EVERY_DEVICE && mark->device != device) ||
+        if (mark->number > last || (device != EVERY_DEVICE && mark->device != device) ||
             (event_owner && mark->event_owner.context != event_owner))
             mark = mark->next;
         else

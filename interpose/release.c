@@ -2,6 +2,7 @@
 
 #include "interpose/capture.h"
 #include "interpose/contexts.h"
+#include "interpose/coverage.h"
 #include "interpose/lanes.h"
 #include "interpose/notice.h"
 #include "interpose/observers.h"
@@ -180,7 +181,8 @@ static void return_to_pool(void *data)
     if (!block)
         return;
     struct range *range = block->range;
-    bool retire = pending->wait.has_failed_to_wait || block->flags & BLOCK_EXPORTED;
+    bool retire =
+        pending->wait.has_failed_to_wait || block->flags & BLOCK_EXPORTED || coverage_gap();
     books_remove(block, pending->stack, NULL);
     if (!range)
         return;

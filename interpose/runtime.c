@@ -1,14 +1,15 @@
 #include "interpose/runtime.h"
 
 #include "interpose/coverage.h"
+#include "interpose/entry.h"
 #include "interpose/gl.h"
 #include "interpose/notice.h"
 #include "interpose/options.h"
 #include "interpose/release.h"
 #include "interpose/session.h"
+#include "interpose/supply.h"
 
 #include <driver_types.h>
-#include <errno.h>
 
 #define CALLER __builtin_extract_return_addr(__builtin_return_address(0))
 
@@ -32,8 +33,7 @@ static ALWAYS_INLINE struct forwarded forward(enum runtime_call call, const void
     if (function) {
         unsigned passes = this_thread.passes;
         done.result = function(a1, a2, a3, a4);
-        done.bypassed =
-            passes == this_thread.passes && !session_is_forked && !this_thread.holds_books;
+        done.bypassed = passes == this_thread.passes;
     }
     return done;
 }
@@ -42,27 +42,27 @@ static bool should_count(const struct forwarded *done)
 {
     if (!done->bypassed || done->result != cudaSuccess)
         return false;
-    int saved = errno;
+    ENTRY_GUARD(false);
     session_read_options();
-    errno = saved;
     return options.mode != MODE_OFF;
 }
 
 static void count_allocation(const struct forwarded *done, uint64_t key, struct request request)
 {
-    int saved = errno;
+    ENTRY_GUARD();
     session_begin();
     coverage_note_gap("a CUDA runtime reached the driver by a route that cannot be hooked");
-    if (!atomic_exchange(&any_bypassed, true))
-        notice_remember("a CUDA runtime reached the driver by a route that cannot be hooked. Its "
-                        "cudaMalloc and GL calls are counted, but not pooled or limited");
+    if (!atomic_exchange(&any_bypassed, true)) {
+        notice_remember("that runtime's cudaMalloc and GL calls are counted, but not pooled or "
+                        "limited");
+        supply_trim(EVERY_DEVICE);
+    }
     cudaError_t (*get_device)(int *) = runtime_find(RUNTIME_GET_DEVICE, done->caller);
     if (!get_device || get_device(&request.device) != cudaSuccess)
         request.device = 0;
     request.stack = stack_capture();
     if (request.device < MAX_DEVICES)
         books_enter(key, &request);
-    errno = saved;
 }
 
 /* A free that comes after the runtime has unloaded is still no leak. */
@@ -70,9 +70,8 @@ static cudaError_t count_release(struct forwarded done, uint64_t key, uint64_t s
 {
     bool too_late = done.result == cudaErrorCudartUnloading;
     if (done.bypassed && key && session_has_begun && (too_late || (serial && !done.result))) {
-        int saved = errno;
+        ENTRY_GUARD(done.result);
         release_record(key, serial);
-        errno = saved;
     }
     return done.result;
 }
@@ -80,7 +79,7 @@ static cudaError_t count_release(struct forwarded done, uint64_t key, uint64_t s
 /* The record to end if the call succeeds; by then its key may be another's. */
 static uint64_t serial_before(uint64_t key)
 {
-    return any_bypassed && !session_is_forked ? books_serial_of(key) : 0;
+    return any_bypassed && !entry_is_barred() ? books_serial_of(key) : 0;
 }
 
 EXPORT cudaError_t cudaMalloc(void **pointer, size_t size);
@@ -98,8 +97,10 @@ cudaError_t cudaFree(void *pointer)
 {
     uint64_t key = (uintptr_t)pointer, serial = serial_before(key);
     /* Such a runtime would hand a pooled pointer to the real free. */
-    if (serial && books_locate(key).in_slab)
+    if (serial && books_locate(key).in_slab) {
+        ENTRY_GUARD((cudaError_t)entry_skip_free());
         return (cudaError_t)release_device(&(struct call){&hooks[HOOK_MemFree_v2], {key}});
+    }
     return count_release(forward(RUNTIME_cudaFree, CALLER, key, 0, 0, 0), key, serial);
 }
 
@@ -115,7 +116,7 @@ cudaError_t cudaGLRegisterBufferObject(unsigned buffer)
 EXPORT cudaError_t cudaGLUnregisterBufferObject(unsigned buffer);
 cudaError_t cudaGLUnregisterBufferObject(unsigned buffer)
 {
-    uint64_t key = any_bypassed && !session_is_forked ? gl_find_legacy(buffer) : 0;
+    uint64_t key = any_bypassed && !entry_is_barred() ? gl_find_legacy(buffer) : 0;
     uint64_t serial = serial_before(key);
     return count_release(forward(RUNTIME_cudaGLUnregisterBufferObject, CALLER, buffer, 0, 0, 0),
                          key, serial);

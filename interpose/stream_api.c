@@ -69,8 +69,9 @@ EXPORT FLAT cudapool_status cudapool_malloc_async(void **pointer, size_t size, s
     CUresult result = prepare(&stream);
     if (result != CUDA_SUCCESS)
         return (cudapool_status)result;
-    result = options.mode == MODE_POOL ? lanes_allocate(&address, size, alignment, stream)
-                                       : CUDA_ERROR_NOT_SUPPORTED;
+    result = options.mode == MODE_POOL && !coverage_gap()
+                 ? lanes_allocate(&address, size, alignment, stream)
+                 : CUDA_ERROR_NOT_SUPPORTED;
     if (result == CUDA_ERROR_NOT_SUPPORTED)
         result = allocate_in_driver(&address, size, alignment, stream);
     *pointer = result == CUDA_SUCCESS ? (void *)address : NULL;
@@ -81,7 +82,7 @@ EXPORT FLAT cudapool_status cudapool_free_async(void *pointer, cudapool_stream s
 {
     if (!pointer)
         return CUDAPOOL_SUCCESS;
-    ENTRY_GUARD(CUDAPOOL_ERROR_NOT_INITIALIZED);
+    ENTRY_GUARD((cudapool_status)entry_skip_free());
     uint64_t address = (uintptr_t)pointer;
     CUresult result = prepare(&stream);
     if (result != CUDA_SUCCESS)

@@ -1,6 +1,7 @@
 #include "interpose/supply.h"
 
 #include "interpose/contexts.h"
+#include "interpose/coverage.h"
 #include "interpose/options.h"
 #include "interpose/parking.h"
 #include "interpose/sanitizer.h"
@@ -95,18 +96,21 @@ static void release(void *self, const struct slab *slab)
     int device = source->context->device;
     bool is_pinned = source->is_pinned, pushed;
     CUcontext handle = source->context->handle;
+    unsigned long long id = source->context->id;
     supply->releasing++;
+    books_begin_foreign_call();
     books_unlock();
-    this_thread.awaited++;
     int mode = driver_relax();
     /* A free needs no context, but a tool that watches it may. */
     (void)driver_enter(handle, &pushed);
     sanitizer_remove_slab(slab->tag);
-    driver_free(is_pinned, slab->base);
+    /* After an unseen reset, the address may be another allocation's. */
+    if (!coverage_gap() || driver_context_id(handle) == id)
+        driver_free(is_pinned, slab->base);
     driver_leave(pushed);
     driver_restore(mode);
-    this_thread.awaited--;
     books_lock();
+    books_end_foreign_call();
     supply->releasing--;
     *held_bytes(device) -= is_pinned ? 0 : slab->size;
 }
@@ -177,7 +181,10 @@ bool supply_reclaim(int device, int *tries)
     if (++*tries > MOST_TRIES)
         return false;
     /* Another thread's trim may have come just after our failure, and left ours nothing. */
-    return trim_chosen(device, &has_ever_released) || (*tries == 1 && has_ever_released);
+    if (trim_chosen(device, &has_ever_released) || (*tries == 1 && has_ever_released))
+        return true;
+    /* Pinned memory needs page tables on the GPU, and on Tegra the two kinds are one. */
+    return supply_trim(device == PINNED_MEMORY ? EVERY_DEVICE : PINNED_MEMORY);
 }
 
 CUresult supply_get_info(struct call *call)

@@ -1,6 +1,7 @@
 /* The end of a context takes its slabs and blocks with it. */
 #include "interpose/capture.h"
 #include "interpose/contexts.h"
+#include "interpose/coverage.h"
 #include "interpose/imports.h"
 #include "interpose/lanes.h"
 #include "interpose/observers.h"
@@ -51,7 +52,8 @@ static void forget(struct context *context)
     books.live_contexts -= !context->is_green;
     books_change_layout();
     context->visitor_count = context->attachments = 0;
-    context->barrier = NULL;
+    for (int event = 0; event < CONTEXT_EVENTS; event++)
+        context->events[event] = NULL;
     context->green = NULL;
     context->has_anchor[false] = context->has_anchor[true] = false;
     context->generation++;
@@ -95,20 +97,77 @@ static CUresult tear_down(struct call *call, struct context *context, bool is_la
     uint64_t generation = context->generation;
     int device = context->device;
     books.teardowns += is_last;
-    if (is_last && !this_thread.awaited) {
-        books_await_zero(&books.devices[device].supply.releasing);
-        books_await_zero(&books.pinned.releasing);
-    }
-    books_unlock();
+    if (is_last && !this_thread.awaited)
+        books_await_zero(&books.foreign_calls);
     this_thread.awaited++;
+    books_unlock();
     CUresult result = call_driver(call);
     bool has_gone = result == CUDA_SUCCESS && !(is_release && is_active(device));
-    this_thread.awaited--;
     books_lock();
+    this_thread.awaited--;
     if (has_gone && context->generation == generation)
         forget(context);
     books.teardowns -= is_last;
     books_unlock();
+    return result;
+}
+
+/* Only an unseen call can have ended a context that still has a record. */
+static void forget_if_replaced(CUcontext handle)
+{
+    unsigned long long id = driver_context_id(handle);
+    books_lock();
+    struct context *context = context_find(handle);
+    if (context && id && context->id && context->id != id) {
+        coverage_note_gap("a context was ended by a route that cannot be hooked");
+        forget(context);
+    }
+    books_unlock();
+}
+
+CUresult contexts_retain_primary(struct call *call)
+{
+    int device = (int)call->args[1];
+    bool has_turn = primary_lock(device);
+    CUresult result = call_retrying(call);
+    if (result == CUDA_SUCCESS && device < MAX_DEVICES) {
+        CUcontext handle = *(CUcontext *)call->args[0];
+        forget_if_replaced(handle);
+        context_open(handle, device, false);
+        books_lock();
+        books.devices[device].primary = handle;
+        books.devices[device].primary_references++;
+        books_unlock();
+    }
+    if (has_turn)
+        primary_unlock(device);
+    return result;
+}
+
+/* The driver retains the primary context for a green one, unseen. A retain of our own finds that
+ * context, and stays in the count in the driver's place. */
+static void count_green_reference(int device)
+{
+    CUcontext primary;
+    struct call retain = {&hooks[HOOK_DevicePrimaryCtxRetain], {(uintptr_t)&primary, device}};
+    if (contexts_retain_primary(&retain) == CUDA_SUCCESS)
+        call_driver(&(struct call){&hooks[HOOK_DevicePrimaryCtxRelease_v2], {device}});
+}
+
+CUresult contexts_create_green(struct call *call)
+{
+    int device = (int)call->args[2];
+    bool has_turn = primary_lock(device);
+    CUresult result = call_retrying(call);
+    if (result == CUDA_SUCCESS && device < MAX_DEVICES) {
+        books_lock();
+        books.devices[device].has_green = true;
+        books_unlock();
+        count_green_reference(device);
+        context_open_green(*(struct CUgreenCtx_st **)call->args[0], device);
+    }
+    if (has_turn)
+        primary_unlock(device);
     return result;
 }
 
@@ -117,6 +176,7 @@ static CUresult end_primary(struct call *call, int number, bool is_release)
     if (number < 0 || number >= MAX_DEVICES)
         return call_driver(call);
     struct device *device = &books.devices[number];
+    bool has_turn = primary_lock(number);
     books_lock();
     struct context *context = context_find(device->primary);
     bool is_last = !is_release || device->primary_references <= 1;
@@ -125,7 +185,12 @@ static CUresult end_primary(struct call *call, int number, bool is_release)
     books_lock();
     if (result == CUDA_SUCCESS && is_release && device->primary_references)
         device->primary_references--;
+    /* The first form of reset also drops every reference. */
+    if (result == CUDA_SUCCESS && call->hook->id == HOOK_DevicePrimaryCtxReset)
+        device->primary_references = 0;
     books_unlock();
+    if (has_turn)
+        primary_unlock(number);
     return result;
 }
 
@@ -155,7 +220,11 @@ CUresult teardown_destroy_green(struct call *call)
     parking_drain_streams_of(context);
     /* Before the call, since another thread may be given the handle as soon as it is free. */
     books_lock();
+    books.teardowns++;
+    if (!this_thread.awaited)
+        books_await_zero(&books.foreign_calls);
     forget(context);
+    books.teardowns--;
     books_unlock();
     CUresult result = end_primary(call, device, true);
     if (result != CUDA_SUCCESS)

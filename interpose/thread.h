@@ -18,7 +18,7 @@ struct thread {
     unsigned passes; /* allocation and release hooks entered */
     /* Above 0 inside a driver call that others wait for; a callback from it must not wait too. */
     unsigned awaited;
-    bool in_observer, in_report;
+    bool in_observer, in_report, has_primary_turn;
     volatile bool holds_books; /* or is about to */
     uint8_t next_span;
     uint64_t span_epoch;

@@ -1,6 +1,8 @@
 #include "interpose/wait.h"
 
 #include "interpose/capture.h"
+#include "interpose/contexts.h"
+#include "interpose/coverage.h"
 #include "interpose/driver.h"
 #include "interpose/options.h"
 
@@ -21,15 +23,18 @@ static void plan(struct wait *wait, struct context *context, bool is_pinned, boo
     wait->leads = wait->has_failed_to_wait = false;
     wait->visitor_count = context->visitor_count;
     /* What the driver waits for in these cases is its own affair. */
-    bool is_unusual = books.devices[context->device].has_green ||
-                      context->visitor_count > MOST_VISITORS ||
-                      (is_pinned && books.live_contexts > 1);
+    bool is_unusual =
+        books.devices[context->device].has_green || context->visitor_count > MOST_VISITORS ||
+        (context->visitor_count && books.teardowns) || (is_pinned && books.live_contexts > 1) ||
+        coverage_gap() || (books.has_driver_pools && lacks_barrier);
     if (is_unusual || !capture_hold()) {
         wait->way = WAIT_BORROWED;
         return;
     }
-    if (wait->visitor_count)
+    if (wait->visitor_count) {
         memcpy(wait->visitors, context->visitors, sizeof wait->visitors);
+        books_begin_foreign_call();
+    }
     wait->way = may_order && !wait->visitor_count ? WAIT_BARRIER : WAIT_SYNCHRONIZE;
     wait->ticket = context->waits_started + 1;
     /* With no other wait in progress, nobody can contest the lead. */
@@ -46,9 +51,48 @@ void wait_plan(struct wait *wait, const struct block *block)
              !atomic_load_explicit(&lacks_barrier, memory_order_relaxed));
 }
 
+static CUevent event_of(struct context *context, enum context_event which)
+{
+    CUevent event = context->events[which], fresh;
+    if (event)
+        return event;
+    unsigned flags =
+        CU_EVENT_DISABLE_TIMING | (which == EVENT_BLOCKING ? CU_EVENT_BLOCKING_SYNC : 0);
+    bool pushed;
+    if (driver_enter(context->handle, &pushed) == CUDA_SUCCESS &&
+        driver.create_event(&fresh, flags) == CUDA_SUCCESS &&
+        !atomic_compare_exchange_strong(&context->events[which], &event, fresh))
+        driver.destroy_event(fresh);
+    driver_leave(pushed);
+    return context->events[which];
+}
+
+/* An event that follows all the context's work so far, or NULL. */
+static CUevent record_context(struct context *context, enum context_event which)
+{
+    CUevent event = event_of(context, which);
+    CUresult result = event ? driver.record_context(context->handle, event) : CUDA_ERROR_UNKNOWN;
+    if (result == CUDA_ERROR_NOT_FOUND || result == CUDA_ERROR_NOT_SUPPORTED)
+        lacks_barrier = true;
+    return result == CUDA_SUCCESS ? event : NULL;
+}
+
+/* Unlike cuCtxSynchronize, and like a free, this leaves the driver's stream-ordered pools alone. */
+RARE static bool synchronize_by_event(CUcontext handle, CUresult *result)
+{
+    struct context *context = context_find(handle);
+    CUevent event = context ? record_context(context, EVENT_SPINNING) : NULL;
+    if (event)
+        *result = driver.synchronize_event(event);
+    return event;
+}
+
 static CUresult synchronize(CUcontext handle)
 {
-    CUresult result = driver.synchronize_given(handle);
+    CUresult result;
+    if (books.has_driver_pools && synchronize_by_event(handle, &result))
+        return result;
+    result = driver.synchronize_given(handle);
     if (result != CUDA_ERROR_NOT_FOUND)
         return result;
     /* Before CUDA 13, only the current context can be synchronised. */
@@ -92,29 +136,12 @@ static CUresult wait_on_host(struct wait *wait)
     return result;
 }
 
-static CUevent barrier_of(struct wait *wait)
-{
-    CUevent event = wait->context->barrier, fresh;
-    if (event)
-        return event;
-    bool pushed;
-    if (driver_enter(wait->handle, &pushed) == CUDA_SUCCESS &&
-        driver.create_event(&fresh, CU_EVENT_DISABLE_TIMING) == CUDA_SUCCESS &&
-        !atomic_compare_exchange_strong(&wait->context->barrier, &event, fresh))
-        driver.destroy_event(fresh);
-    driver_leave(pushed);
-    return wait->context->barrier;
-}
-
 static CUresult order_on_gpu(struct wait *wait)
 {
-    CUevent event = barrier_of(wait);
-    CUresult result = event ? driver.record_context(wait->handle, event) : CUDA_ERROR_UNKNOWN;
-    if (result == CUDA_SUCCESS)
-        result = driver.wait_in_context(wait->handle, event);
-    if (result == CUDA_ERROR_NOT_FOUND || result == CUDA_ERROR_NOT_SUPPORTED)
-        lacks_barrier = true;
-    return result == CUDA_SUCCESS ? result : synchronize(wait->handle);
+    CUevent event = record_context(wait->context, EVENT_BARRIER);
+    if (event && driver.wait_in_context(wait->handle, event) == CUDA_SUCCESS)
+        return CUDA_SUCCESS;
+    return synchronize(wait->handle);
 }
 
 RARE static CUresult borrow(struct wait *wait)
@@ -158,13 +185,16 @@ CUresult wait_run(struct wait *wait)
 
 void wait_end(const struct wait *wait)
 {
-    if (wait->way != WAIT_BORROWED)
-        capture_release();
+    if (wait->way == WAIT_BORROWED)
+        return;
+    capture_release();
+    if (wait->visitor_count)
+        books_end_foreign_call();
 }
 
 void wait_before_sharing(struct context *context)
 {
-    if (!context->barrier)
+    if (!context->events[EVENT_BARRIER])
         return;
     struct wait wait;
     int mode = driver_relax();
