@@ -10,6 +10,10 @@ enum {
     GL_VERSION = 0x1F02,
     GL_EXTENSIONS = 0x1F03,
     GL_NUM_EXTENSIONS = 0x821D,
+    GL_CONTEXT_FLAGS = 0x821E,
+    GL_CONTEXT_FLAG_FORWARD_COMPATIBLE_BIT = 1,
+    GL_CONTEXT_PROFILE_MASK = 0x9126,
+    GL_CONTEXT_COMPATIBILITY_PROFILE_BIT = 2,
     GL_BUFFER_SIZE = 0x8764,
     GL_RENDERBUFFER = 0x8D41,
     GL_RENDERBUFFER_WIDTH = 0x8D42,
@@ -19,7 +23,7 @@ enum {
     GL_TEXTURE_WIDTH = 0x1000,
     GL_TEXTURE_HEIGHT = 0x1001,
     GL_TEXTURE_DEPTH = 0x8071,
-    GL_TEXTURE_RED_SIZE = 0x805C, /* green, blue and alpha follow */
+    GL_TEXTURE_RED_SIZE = 0x805C, /* green, blue, alpha, luminance and intensity follow */
     GL_TEXTURE_3D = 0x806F,
     GL_TEXTURE_RECTANGLE = 0x84F5,
     GL_TEXTURE_CUBE_MAP = 0x8513
@@ -76,6 +80,19 @@ static bool has_direct_access(const struct gl *gl)
         if (same_text(get_string(GL_EXTENSIONS, (unsigned)count), "GL_ARB_direct_state_access"))
             return true;
     return false;
+}
+
+/* Elsewhere it is an error even to ask about luminance and intensity. */
+static bool is_compatibility_profile(const struct gl *gl)
+{
+    void (*get_integer)(unsigned, int *) = gl->find("glGetIntegerv");
+    int profile = 0, flags = 0;
+    if (get_integer && gl->version >= 32) {
+        get_integer(GL_CONTEXT_PROFILE_MASK, &profile);
+        get_integer(GL_CONTEXT_FLAGS, &flags);
+    }
+    return profile & GL_CONTEXT_COMPATIBILITY_PROFILE_BIT &&
+           !(flags & GL_CONTEXT_FLAG_FORWARD_COMPATIBLE_BIT);
 }
 
 static bool exists(const struct gl *gl, const char *test, unsigned name)
@@ -147,7 +164,8 @@ static uint64_t texture_size(const struct gl *gl, unsigned name, unsigned target
     if (!get || !exists(gl, "glIsTexture", name))
         return 0;
     uint64_t bits = 0, texels = 0;
-    for (unsigned component = 0; component < 4; component++) {
+    unsigned components = is_compatibility_profile(gl) ? 6 : 4;
+    for (unsigned component = 0; component < components; component++) {
         int size = 0;
         get(name, 0, GL_TEXTURE_RED_SIZE + component, &size);
         bits += (uint64_t)size;

@@ -25,6 +25,10 @@ class StaticRuntime(Case):
     def test_sizes_of_mipmaps_and_renderbuffers(self):
         self.assert_leaks(self.gl("gl_images"), [(4**3 + 2**3) * 4, 30 * 20 * 8])
 
+    def test_sizes_of_luminance_and_intensity_formats(self):
+        leaks = self.gl("gl_legacy_formats").report["leaks"]
+        self.assertEqual(sum(row["bytes"] for row in leaks), 10 * 10 * (1 + 2 + 4))
+
     def test_failed_unregister_releases_nothing(self):
         self.assert_leaks(self.gl("gl_failed_unregister"), [1000, 2000])
 

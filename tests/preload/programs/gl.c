@@ -10,15 +10,25 @@ static void make_current(EGLContext context)
     CHECK(eglMakeCurrent(eglGetDisplay(NULL), NULL, NULL, context));
 }
 
-static EGLContext new_context(EGLint major, EGLint minor)
+static EGLContext new_context_of(EGLint major, EGLint minor, EGLint profile)
 {
-    const EGLint attributes[] = {EGL_CONTEXT_MAJOR_VERSION, major, EGL_CONTEXT_MINOR_VERSION, minor,
+    const EGLint attributes[] = {EGL_CONTEXT_MAJOR_VERSION,
+                                 major,
+                                 EGL_CONTEXT_MINOR_VERSION,
+                                 minor,
+                                 EGL_CONTEXT_OPENGL_PROFILE_MASK,
+                                 profile,
                                  EGL_NONE};
     EGLDisplay display = eglGetDisplay(NULL);
     CHECK(eglInitialize(display, NULL, NULL) && eglBindAPI(EGL_OPENGL_API));
     EGLContext context = eglCreateContext(display, NULL, NULL, attributes);
     make_current(context);
     return context;
+}
+
+static EGLContext new_context(EGLint major, EGLint minor)
+{
+    return new_context_of(major, minor, GL_CONTEXT_CORE_PROFILE_BIT);
 }
 
 static GLuint new_buffer(GLsizeiptr size)
@@ -134,6 +144,21 @@ SCENARIO(gl_images)
     glBindRenderbuffer(GL_RENDERBUFFER, renderbuffer);
     glRenderbufferStorage(GL_RENDERBUFFER, GL_RGBA16F, 30, 20);
     MUST(cudaGraphicsGLRegisterImage(&resource, renderbuffer, GL_RENDERBUFFER, 0));
+    EQUAL(glGetError(), GL_NO_ERROR);
+}
+
+SCENARIO(gl_legacy_formats)
+{
+    static const GLenum formats[] = {GL_LUMINANCE8, GL_INTENSITY16, GL_LUMINANCE16_ALPHA16};
+    new_context_of(4, 6, GL_CONTEXT_COMPATIBILITY_PROFILE_BIT);
+    for (size_t i = 0; i < COUNT(formats); i++) {
+        cudaGraphicsResource_t resource;
+        GLuint texture;
+        glGenTextures(1, &texture);
+        glBindTexture(GL_TEXTURE_2D, texture);
+        glTexStorage2D(GL_TEXTURE_2D, 1, formats[i], 10, 10);
+        MUST(cudaGraphicsGLRegisterImage(&resource, texture, GL_TEXTURE_2D, 0));
+    }
     EQUAL(glGetError(), GL_NO_ERROR);
 }
 

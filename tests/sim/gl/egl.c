@@ -29,11 +29,14 @@ EGLBoolean eglBindAPI(unsigned api)
 
 static void choose_version(struct gl_context *context, const EGLint *attributes)
 {
+    context->profile = GL_CONTEXT_CORE_PROFILE_BIT;
     for (; attributes && attributes[0] != EGL_NONE; attributes += 2) {
         if (attributes[0] == EGL_CONTEXT_MAJOR_VERSION)
             context->major = attributes[1];
         if (attributes[0] == EGL_CONTEXT_MINOR_VERSION)
             context->minor = attributes[1];
+        if (attributes[0] == EGL_CONTEXT_OPENGL_PROFILE_MASK)
+            context->profile = attributes[1];
     }
     if (!context->major) {
         context->major = 4;

@@ -19,12 +19,23 @@ static const struct target {
     {GL_RENDERBUFFER, GL_RENDERBUFFER_BINDING, RENDERBUFFER},
 };
 
+/* In the order of the size queries. */
+enum { RED = 1, RGBA = 15, ALPHA = 8, LUMINANCE = 16, INTENSITY = 32 };
+
 static const struct format {
     GLenum name;
     GLint channels, bits;
 } formats[] = {
-    {GL_RED, 1, 8},   {GL_R8, 1, 8},       {GL_R32F, 1, 32},    {GL_RGBA, 4, 8},
-    {GL_RGBA8, 4, 8}, {GL_RGBA16F, 4, 16}, {GL_RGBA32F, 4, 32},
+    {GL_RED, RED, 8},
+    {GL_R8, RED, 8},
+    {GL_R32F, RED, 32},
+    {GL_RGBA, RGBA, 8},
+    {GL_RGBA8, RGBA, 8},
+    {GL_RGBA16F, RGBA, 16},
+    {GL_RGBA32F, RGBA, 32},
+    {GL_LUMINANCE8, LUMINANCE, 8},
+    {GL_INTENSITY16, INTENSITY, 16},
+    {GL_LUMINANCE16_ALPHA16, LUMINANCE | ALPHA, 16},
 };
 
 static struct gl_context *current(void)
@@ -159,9 +170,14 @@ void glGetIntegerv(GLenum name, GLint *value)
             return;
         }
     }
-    /* GL 3.0 added these three. */
-    bool known = current()->major >= 3 && name >= GL_MAJOR_VERSION && name <= GL_NUM_EXTENSIONS;
-    const GLint values[] = {current()->major, current()->minor, has_direct_state_access()};
+    if (name == GL_CONTEXT_PROFILE_MASK) {
+        if (require(current()->major * 10 + current()->minor >= 32, GL_INVALID_ENUM))
+            *value = current()->profile;
+        return;
+    }
+    /* GL 3.0 added these four. */
+    bool known = current()->major >= 3 && name >= GL_MAJOR_VERSION && name <= GL_CONTEXT_FLAGS;
+    const GLint values[] = {current()->major, current()->minor, has_direct_state_access(), 0};
     if (require(known, GL_INVALID_ENUM))
         *value = values[name - GL_MAJOR_VERSION];
 }
@@ -248,7 +264,7 @@ static void define_levels(struct gl_object *object, GLint first, GLint count, st
 static GLint channel_bits(const struct image *image, GLenum channel)
 {
     const struct format *format = find_format(image->format);
-    return format && (GLint)channel < format->channels ? format->bits : 0;
+    return format && format->channels >> channel & 1 ? format->bits : 0;
 }
 
 static void get_level(const struct gl_object *texture, GLint level, GLenum parameter, GLint *value)
@@ -256,6 +272,10 @@ static void get_level(const struct gl_object *texture, GLint level, GLenum param
     if (!texture || !require(level >= 0 && level < MAX_LEVELS, GL_INVALID_VALUE))
         return;
     const struct image *image = &texture->levels[level];
+    bool is_legacy =
+        parameter == GL_TEXTURE_LUMINANCE_SIZE || parameter == GL_TEXTURE_INTENSITY_SIZE;
+    if (!require(!is_legacy || current()->profile != GL_CONTEXT_CORE_PROFILE_BIT, GL_INVALID_ENUM))
+        return;
     if (parameter == GL_TEXTURE_WIDTH)
         *value = image->width;
     else if (parameter == GL_TEXTURE_HEIGHT)

@@ -27,7 +27,7 @@ struct share_group {
 
 struct gl_context {
     struct share_group *shared;
-    GLint major, minor;
+    GLint major, minor, profile;
     char version[32];
     GLenum error;
     GLuint bound[TARGETS];
