@@ -4,6 +4,7 @@
 #include "interpose/contexts.h"
 #include "interpose/coverage.h"
 #include "interpose/fill.h"
+#include "interpose/mempools.h"
 #include "interpose/notice.h"
 #include "interpose/observers.h"
 #include "interpose/options.h"
@@ -31,7 +32,9 @@ bool allocate_begin(struct request *request)
 
 static void prepare_block(uint64_t key, const struct request *request)
 {
-    if (options.fill)
+    /* The host would write out of stream order, and the GPU may have no access. */
+    bool is_from_host_pool = request->kind == KIND_PINNED && request->stream;
+    if (options.fill && !is_from_host_pool)
         fill_block(key, request);
     if (observers_any())
         observers_announce(
@@ -52,7 +55,7 @@ static CUresult call_within_limit(struct call *call, const struct request *reque
         books_unlock();
         *shortage = is_allowed ? SHORTAGE_DRIVER : SHORTAGE_LIMIT;
         result = is_allowed ? call_driver(call) : CUDA_ERROR_OUT_OF_MEMORY;
-        if (request->kind == KIND_ASYNC)
+        if (request->stream)
             result = realigned_adopt(call, request->padding, result);
         if (is_allowed && result != CUDA_SUCCESS) {
             books_lock();
@@ -341,6 +344,8 @@ CUresult allocate_padded(struct call *call, uint32_t padding)
                               .size = call->args[1] - padding,
                               .padding = padding,
                               .stream = stream};
+    if (call->hook->arity == 4)
+        mempools_describe((CUmemoryPool)call->args[2], &request);
     return allocate_begin(&request) ? allocate_by_driver(call, &request, KEY_ADDRESS)
                                     : CUDA_ERROR_OUT_OF_MEMORY;
 }

@@ -7,8 +7,7 @@
 
 enum { OPERANDS = 2 };
 
-/* Finds the good span that holds the bytes, and keeps it in this thread's slot for the operand. */
-static bool fits(int operand, uint64_t address, uint64_t bytes, bool may_be_pageable)
+bool bounds_fit(int operand, uint64_t address, uint64_t bytes, bool may_be_pageable)
 {
     struct span *spans = this_thread.spans, displaced = spans[operand];
     uint64_t epoch = atomic_load_explicit(&books.layout_epoch, memory_order_relaxed);
@@ -37,10 +36,10 @@ static bool fits(int operand, uint64_t address, uint64_t bytes, bool may_be_page
 
 static bool is_good(uint64_t address, uint64_t bytes)
 {
-    return fits(0, address, bytes, true);
+    return bounds_fit(0, address, bytes, true);
 }
 
-static CUresult verdict(struct call *call, bool in_bounds)
+CUresult bounds_verdict(struct call *call, bool in_bounds)
 {
     /* A captured call is checked by the graph, if at all. */
     if (in_bounds || (call->hook->stream && capture_includes(call_stream(call))))
@@ -53,9 +52,10 @@ static CUresult check_rows(struct call *call, bool may_be_pageable)
 {
     const struct hook *hook = call->hook;
     uint64_t bytes = bounds_extent(call);
-    return verdict(call, fits(0, call_argument(call, hook->first), bytes, may_be_pageable) &&
-                             (!hook->second ||
-                              fits(1, call_argument(call, hook->second), bytes, may_be_pageable)));
+    return bounds_verdict(call,
+                          bounds_fit(0, call_argument(call, hook->first), bytes, may_be_pageable) &&
+                              (!hook->second || bounds_fit(1, call_argument(call, hook->second),
+                                                           bytes, may_be_pageable)));
 }
 
 CUresult bounds_check(struct call *call)
@@ -76,11 +76,16 @@ struct side {
     uint64_t x, y, z, pitch, rows;
 };
 
+static uint64_t base_of(struct side side)
+{
+    return side.type == CU_MEMORYTYPE_HOST ? (uintptr_t)side.host : side.device;
+}
+
 static bool side_is_good(struct side side, uint64_t width, uint64_t height, uint64_t depth)
 {
     if (side.type == CU_MEMORYTYPE_ARRAY || !width || !height || !depth)
         return true;
-    uint64_t base = side.type == CU_MEMORYTYPE_HOST ? (uintptr_t)side.host : side.device;
+    uint64_t base = base_of(side);
     uint64_t rows = side.rows ? side.rows : height, pitch = side.pitch ? side.pitch : width;
     uint64_t start = multiply_add(multiply_add(side.z, rows, side.y), pitch, side.x);
     uint64_t bytes = multiply_add(multiply_add(depth - 1, rows, height - 1), pitch, width);
@@ -109,28 +114,26 @@ static bool side_is_good(struct side side, uint64_t width, uint64_t height, uint
 CUresult bounds_check_2d(struct call *call)
 {
     const CUDA_MEMCPY2D *copy = (const void *)call->args[0];
-    return verdict(call, BOTH_ARE_GOOD(copy, FLAT_SIDE, 1));
+    return bounds_verdict(call, BOTH_ARE_GOOD(copy, FLAT_SIDE, 1));
 }
 
 CUresult bounds_check_3d(struct call *call)
 {
     const CUDA_MEMCPY3D *copy = (const void *)call->args[0];
-    return verdict(call, BOTH_ARE_GOOD(copy, DEEP_SIDE, copy->Depth));
+    return bounds_verdict(call, BOTH_ARE_GOOD(copy, DEEP_SIDE, copy->Depth));
 }
 
 CUresult bounds_check_3d_peer(struct call *call)
 {
     const CUDA_MEMCPY3D_PEER *copy = (const void *)call->args[0];
-    return verdict(call, BOTH_ARE_GOOD(copy, DEEP_SIDE, copy->Depth));
+    return bounds_verdict(call, BOTH_ARE_GOOD(copy, DEEP_SIDE, copy->Depth));
 }
 
-CUresult bounds_check_batch(struct call *call)
+uint64_t bounds_overrun_3d(const CUDA_MEMCPY3D *copy)
 {
-    const CUdeviceptr *targets = (const void *)call->args[0],
-                      *sources = (const void *)call->args[1];
-    const size_t *sizes = (const void *)call->args[2];
-    bool in_bounds = true;
-    for (size_t i = 0; targets && sources && sizes && in_bounds && i < call->args[3]; i++)
-        in_bounds = is_good(targets[i], sizes[i]) && is_good(sources[i], sizes[i]);
-    return verdict(call, in_bounds);
+    if (BOTH_ARE_GOOD(copy, DEEP_SIDE, copy->Depth))
+        return 0;
+    struct side source = DEEP_SIDE(copy, src);
+    bool is_target = side_is_good(source, copy->WidthInBytes, copy->Height, copy->Depth);
+    return base_of(is_target ? DEEP_SIDE(copy, dst) : source);
 }

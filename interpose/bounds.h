@@ -1,9 +1,19 @@
-/* The quick half of the bounds checks. It is inline, so that each hook gets it with its own
- * argument positions filled in. */
+/* Checking an access against its block. The quick half is inline, so that each hook gets it with
+ * its own argument positions filled in. */
 #ifndef INTERPOSE_BOUNDS_H
 #define INTERPOSE_BOUNDS_H
 
 #include "interpose/books.h"
+
+/* Whether the bytes would be in bounds without the pool. The span that holds them is kept in this
+ * thread's slot for the operand, 0 or 1. */
+bool bounds_fit(int operand, uint64_t address, uint64_t bytes, bool may_be_pageable);
+
+/* Makes the call, or refuses it as the driver would. */
+CUresult bounds_verdict(struct call *call, bool in_bounds);
+
+/* The base address of a side of the copy that is out of bounds, or 0. */
+uint64_t bounds_overrun_3d(const CUDA_MEMCPY3D *copy);
 
 /* a * b + c, or the most that there is. */
 static inline uint64_t multiply_add(uint64_t a, uint64_t b, uint64_t c)

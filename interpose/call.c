@@ -2,6 +2,7 @@
 #include "interpose/call.h"
 
 #include "interpose/driver.h"
+#include "interpose/entry.h"
 #include "interpose/supply.h"
 #include "interpose/thread.h"
 
@@ -36,9 +37,31 @@ CUresult call_again(struct call *call)
     CUdevice device;
     if (call->hook->device)
         device = (CUdevice)call_argument(call, call->hook->device);
-    else if (driver.get_device(&device) != CUDA_SUCCESS)
+    else if (call->hook->any_device || driver.get_device(&device) != CUDA_SUCCESS)
         device = EVERY_DEVICE;
     for (int tries = 0; result == CUDA_ERROR_OUT_OF_MEMORY && supply_reclaim(device, &tries);)
         result = call_driver(call);
+    return result;
+}
+
+static CUresult open_event(CUevent *event, CUipcEventHandle handle)
+{
+    const struct call call = {.hook = &hooks[HOOK_IpcOpenEventHandle]};
+    const struct call *outer = this_thread.forwarding;
+    void *const *functions = outer && outer->hook == call.hook ? driver.own : driver.next;
+    this_thread.forwarding = &call;
+    CUresult result =
+        ((CUresult(*)(CUevent *, CUipcEventHandle))functions[call.hook->id])(event, handle);
+    this_thread.forwarding = outer;
+    return result;
+}
+
+/* call_retrying, for a call whose handle is too large for a word. */
+CUresult call_open_event(CUevent *event, CUipcEventHandle handle)
+{
+    CUresult result = open_event(event, handle);
+    ENTRY_GUARD(result);
+    for (int tries = 0; result == CUDA_ERROR_OUT_OF_MEMORY && supply_reclaim(EVERY_DEVICE, &tries);)
+        result = open_event(event, handle);
     return result;
 }

@@ -29,9 +29,11 @@ struct hook {
     enum hook_id id;
     uint8_t arity;
     bool per_thread; /* stream 0 is the thread's own */
+    bool any_device; /* it may take memory on other devices than the current one */
     /* Argument positions, from 1; 0 where there is none. */
     uint8_t stream, device, first, second, count, pitch, height;
-    uint8_t unit; /* bytes in each of count */
+    uint8_t failed; /* where a batch stores the index of its bad operation */
+    uint8_t unit;   /* bytes in each of count */
 };
 
 extern const struct hook hooks[HOOK_COUNT];

@@ -37,6 +37,8 @@ struct CUgreenCtx_st; /* not in headers before CUDA 12.4 */
     CALL(synchronize_stream, "cuStreamSynchronize", (CUstream)) \
     CALL(is_capturing, "cuStreamIsCapturing", (CUstream, CUstreamCaptureStatus *)) \
     CALL(exchange_capture_mode, "cuThreadExchangeStreamCaptureMode", (CUstreamCaptureMode *)) \
+    CALL(create_graph, "cuGraphCreate", (CUgraph *, unsigned)) \
+    CALL(destroy_graph, "cuGraphDestroy", (CUgraph)) \
     CALL(get_attribute, "cuPointerGetAttribute", (void *, CUpointer_attribute, CUdeviceptr)) \
     CALL(get_pool_attribute, "cuMemPoolGetAttribute", (CUmemoryPool, CUmemPool_attribute, void *)) \
     CALL(set_bytes, "cuMemsetD8Async", (CUdeviceptr, unsigned char, size_t, CUstream))

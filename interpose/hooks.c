@@ -57,8 +57,10 @@ static ALWAYS_INLINE CUresult dispatch(struct call call, policy_function *policy
 #define WORDS_4(type) WORDS_3(type), type a4
 #define WORDS_5(type) WORDS_4(type), type a5
 #define WORDS_6(type) WORDS_5(type), type a6
-#define WORDS_8(type) WORDS_6(type), type a7, type a8
-#define WORDS_10(type) WORDS_8(type), type a9, type a10
+#define WORDS_7(type) WORDS_6(type), type a7
+#define WORDS_8(type) WORDS_7(type), type a8
+#define WORDS_9(type) WORDS_8(type), type a9
+#define WORDS_10(type) WORDS_9(type), type a10
 #define WORDS_11(type) WORDS_10(type), type a11
 
 // NOLINTBEGIN(bugprone-macro-parentheses)

@@ -22,7 +22,9 @@ static enum way way_of(const struct block *block)
         return WAY_HANDLE;
     if (block->flags & BLOCK_REGISTERED)
         return WAY_REGISTERED;
-    return block->site->origin.kind == KIND_PINNED ? WAY_PINNED : WAY_DEVICE;
+    /* Pinned memory of no context is from one of the driver's stream-ordered pools. */
+    const struct origin *origin = &block->site->origin;
+    return origin->kind == KIND_PINNED && origin->context ? WAY_PINNED : WAY_DEVICE;
 }
 
 /* Locked. The pooled block that this way may free, or NULL. */

@@ -2,6 +2,7 @@
 
 #include "interpose/allocate.h"
 #include "interpose/contexts.h"
+#include "interpose/mempools.h"
 #include "interpose/session.h"
 
 struct mapping {
@@ -20,9 +21,10 @@ CUresult vmm_create(struct call *call)
     const CUmemAllocationProp *properties = (const void *)call->args[2];
     if (!properties || !call->args[0] || !call->args[1])
         return call_driver(call);
-    bool is_on_device = properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE;
+    int device = mempools_device_at(&properties->location);
+    bool is_on_device = device >= 0;
     struct request request = {.kind = is_on_device ? KIND_VMM : KIND_PINNED,
-                              .device = is_on_device ? properties->location.id : 0,
+                              .device = is_on_device ? device : 0,
                               .size = call->args[1]};
     if (!device_prepare(request.device))
         return allocate_uncounted(call);

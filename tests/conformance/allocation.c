@@ -175,3 +175,31 @@ CASE(calls, free_of_mapped_memory, ANY_FREE)
     SHOW(cuMemRetainAllocationHandle(&again, (void *)row.block));
     row_free(row);
 }
+
+static void use_driver_pool(CUmemAllocationType type, CUmemLocationType location)
+{
+    CUmemoryPool pool;
+    CUdeviceptr first, second;
+    if (cuMemPoolCreate(&pool, &(CUmemPoolProps){.allocType = type, .location.type = location})) {
+        skip("the driver makes no such pool");
+        return;
+    }
+    CUstream stream = new_stream();
+    MUST(cuMemAllocFromPoolAsync(&first, 3 * MIB, pool, stream));
+    MUST(cuMemAllocFromPoolAsync(&second, KIB, pool, stream));
+    SHOW(cuMemFreeAsync(first, stream));
+    MUST(cuStreamSynchronize(stream));
+    SHOW(cuMemFree(second));
+    SHOW(cuMemPoolDestroy(pool));
+    MUST(cuStreamDestroy(stream));
+}
+
+CASE(calls, driver_pool_on_the_host, ANY_FREE)
+{
+    use_driver_pool(CU_MEM_ALLOCATION_TYPE_PINNED, CU_MEM_LOCATION_TYPE_HOST_NUMA);
+}
+
+CASE(calls, driver_pool_of_managed_memory, ANY_FREE)
+{
+    use_driver_pool(CU_MEM_ALLOCATION_TYPE_MANAGED, CU_MEM_LOCATION_TYPE_NONE);
+}

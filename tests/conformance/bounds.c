@@ -151,3 +151,114 @@ CASE(calls, bounds_to_the_byte, ANY_FREE)
     SHOW(cuStreamWriteValue32(NULL, row.block, 1, 0));
     row_free_neighbours(row);
 }
+
+typedef void access_function(const char *place, CUdeviceptr at);
+
+/* Tries SPAN bytes at the end of a block that has no padding, and then 8 bytes on. */
+static void probe_end(access_function *access)
+{
+    enum { SIZE = 4096 };
+    other = allocate(SIZE);
+    stream = new_stream();
+    struct row row = row_allocate(SIZE);
+    MUST(cuMemsetD32(row.after, 7, SIZE / 4));
+    MUST(cuCtxSynchronize());
+    access("up to the end", row.block + SIZE - SPAN);
+    access("8 bytes over", row.block + SIZE - SPAN + 8);
+    VERIFY(holds_only(row.after, SIZE, 7));
+    row_free(row);
+    MUST(cuStreamDestroy(stream));
+    MUST(cuMemFree(other));
+}
+
+static void *look_up(const char *name, int version)
+{
+    void *function = NULL;
+    if (cuGetProcAddress(name, &function, version, 0, NULL) != CUDA_SUCCESS || !function)
+        skip("the driver is too old for this call");
+    return function;
+}
+
+static CUresult (*first_batch)(CUdeviceptr *, CUdeviceptr *, size_t *, size_t, CUmemcpyAttributes *,
+                               size_t *, size_t, size_t *, CUstream);
+
+static void access_by_first_batch(const char *place, CUdeviceptr at)
+{
+    CUmemcpyAttributes attributes = {.srcAccessOrder = CU_MEMCPY_SRC_ACCESS_ORDER_STREAM};
+    CUdeviceptr targets[] = {other + SPAN, at}, sources[] = {other, other};
+    size_t sizes[] = {SPAN, SPAN}, start = 0, failed = 99;
+    CUresult status =
+        first_batch(targets, sources, sizes, 2, &attributes, &start, 1, &failed, stream);
+    observe("%s: %d", place, status);
+    if (status != CUDA_SUCCESS)
+        observe("%s: the bad copy is number %zu", place, failed);
+}
+
+CASE(calls, bounds_of_cuda_12_batch, ANY_FREE)
+{
+    first_batch = look_up("cuMemcpyBatchAsync", 12080);
+    if (first_batch)
+        probe_end(access_by_first_batch);
+}
+
+static __typeof__(cuMemcpy3DBatchAsync) *batch_3d;
+
+static void access_by_3d_batch(const char *place, CUdeviceptr at)
+{
+    CUmemcpy3DOperand spaced = {
+        CU_MEMCPY_OPERAND_TYPE_POINTER,
+        .op.ptr = {.ptr = at, .rowLength = PITCH_3D, .layerHeight = ROWS_3D}};
+    CUmemcpy3DOperand packed = {CU_MEMCPY_OPERAND_TYPE_POINTER, .op.ptr = {.ptr = other}};
+    CUDA_MEMCPY3D_BATCH_OP in = {
+        packed, spaced, {WIDTH, 2, 2}, CU_MEMCPY_SRC_ACCESS_ORDER_STREAM, 0};
+    CUDA_MEMCPY3D_BATCH_OP out = {spaced, packed, in.extent, in.srcAccessOrder, 0};
+    TRY(batch_3d(1, &in, 0, stream));
+    TRY(batch_3d(1, &out, 0, stream));
+}
+
+CASE(calls, bounds_of_3d_batch, ANY_FREE)
+{
+    batch_3d = look_up("cuMemcpy3DBatchAsync", 13000);
+    if (batch_3d)
+        probe_end(access_by_3d_batch);
+}
+
+static CUresult write_in_batch(CUstreamBatchMemOpType type, CUdeviceptr at)
+{
+    CUstreamBatchMemOpParams operation = {.writeValue = {.operation = type, .address = at}};
+    return cuStreamBatchMemOp(NULL, 1, &operation, 0);
+}
+
+CASE(calls, bounds_of_batched_writes, ANY_FREE)
+{
+    struct row row = row_allocate(1000);
+    SHOW(write_in_batch(CU_STREAM_MEM_OP_WRITE_VALUE_32, row.block + 996));
+    SHOW(write_in_batch(CU_STREAM_MEM_OP_WRITE_VALUE_32, row.block + 1004));
+    SHOW(write_in_batch(CU_STREAM_MEM_OP_WRITE_VALUE_64, row.block + 992));
+    SHOW(write_in_batch(CU_STREAM_MEM_OP_WRITE_VALUE_64, row.block + 1008));
+    MUST(cuMemFree(row.block));
+    SHOW(write_in_batch(CU_STREAM_MEM_OP_WRITE_VALUE_32, row.block));
+    row_free_neighbours(row);
+}
+
+/* The graph is never launched. */
+static void access_by_nodes(const char *place, CUdeviceptr at)
+{
+    CUgraph graph;
+    CUgraphNode node;
+    CUDA_MEMSET_NODE_PARAMS fill = {at, PITCH, 1, 4, WIDTH / 4, 2};
+    CUgraphNodeParams copy = {.type = CU_GRAPH_NODE_TYPE_MEMCPY};
+    copy.memcpy.copyCtx = primary;
+    copy.memcpy.copyParams = *BOX(at, WRITE);
+    MUST(cuGraphCreate(&graph, 0));
+    TRY(cuGraphAddMemcpyNode(&node, graph, NULL, 0, BOX(at, WRITE), primary));
+    TRY(cuGraphAddMemcpyNode(&node, graph, NULL, 0, BOX(at, READ), primary));
+    TRY(cuGraphAddNode(&node, graph, NULL, NULL, 0, &copy));
+    TRY(cuGraphAddMemsetNode(&node, graph, NULL, 0, &fill, primary));
+    MUST(cuGraphDestroy(graph));
+}
+
+CASE(calls, bounds_of_graph_nodes, ANY_FREE)
+{
+    probe_end(access_by_nodes);
+}

@@ -17,3 +17,13 @@ class FullGpu(GpuCase):
 
     def test_cublas_create_after_hoarding(self):
         self.check("create_cublas")
+
+    def test_occupancy_loads_a_module(self):
+        self.check("occupancy")
+
+    def test_kernel_node_loads_a_module(self):
+        self.check("kernel_node")
+
+    def test_calls_that_need_gpu_memory_on_some_drivers(self):
+        for scenario in "cache_config", "ipc_event", "pinned", "registered":
+            self.assert_leak_count(self.succeed(scenario, {"CUDAPOOL_MAX_IDLE": "100%"}), 0)

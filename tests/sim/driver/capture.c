@@ -2,6 +2,7 @@
 
 #include "call.h"
 #include "context.h"
+#include "copy.h"
 #include "memory.h"
 #include "stream.h"
 
@@ -157,6 +158,52 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
 }
 
 /* ---- Graphs ---- */
+
+CUresult cuGraphCreate(CUgraph *graph, unsigned flags)
+{
+    SIM_ENTER(SIM_DRIVER);
+    SIM_REQUIRE(graph && !flags);
+    *graph = new_graph();
+    return *graph ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+/* A node that is added by hand is only counted: it does nothing at a launch. */
+static CUresult add_node(CUgraphNode *node, CUgraph graph, const CUgraphNode *after, size_t count)
+{
+    SIM_REQUIRE(node && sim_object_find(graph, SIM_GRAPH) && (after || !count));
+    SIM_TRY(append(graph, &(struct sim_work){0}));
+    *node = (CUgraphNode)&graph->nodes[graph->count - 1];
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGraphAddMemcpyNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
+                              size_t count, const CUDA_MEMCPY3D *copy, CUcontext context)
+{
+    SIM_ENTER(SIM_DRIVER);
+    SIM_TRY(sim_context_check(context));
+    SIM_TRY(sim_copy_check(copy));
+    return add_node(node, graph, after, count);
+}
+
+/* Its bounds are not checked, as those of a captured memset are not. */
+CUresult cuGraphAddMemsetNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
+                              size_t count, const CUDA_MEMSET_NODE_PARAMS *fill, CUcontext context)
+{
+    SIM_ENTER(SIM_DRIVER);
+    SIM_TRY(sim_context_check(context));
+    SIM_REQUIRE(fill);
+    return add_node(node, graph, after, count);
+}
+
+CUresult cuGraphAddNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
+                        const CUgraphEdgeData *edges, size_t count, CUgraphNodeParams *parameters)
+{
+    SIM_ENTER(SIM_DRIVER);
+    SIM_REQUIRE(parameters && !edges);
+    if (parameters->type == CU_GRAPH_NODE_TYPE_MEMCPY)
+        SIM_TRY(sim_copy_check(&parameters->memcpy.copyParams));
+    return add_node(node, graph, after, count);
+}
 
 CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode *nodes, size_t *count)
 {

@@ -1,4 +1,6 @@
 /* Copies. Every form becomes a three-dimensional one. Compiled twice. */
+#include "copy.h"
+
 #include "array.h"
 #include "call.h"
 #include "context.h"
@@ -280,14 +282,103 @@ CUresult cuMemcpy3DPeerAsync(const CUDA_MEMCPY3D_PEER *p, CUstream stream)
     return copy(END_3D(p, dst), END_3D(p, src), EXTENT_3D(p), stream, ASYNC);
 }
 
+static CUresult check_batch_stream(CUstream stream)
+{
+    SIM_REQUIRE(stream != CU_STREAM_LEGACY && (stream || SIM_DEFAULT_STREAM != CU_STREAM_LEGACY));
+    return CUDA_SUCCESS;
+}
+
+static CUresult copy_batch(const CUdeviceptr *to, const CUdeviceptr *from, const size_t *sizes,
+                           size_t count, size_t *failed, CUstream stream)
+{
+    *failed = SIZE_MAX;
+    SIM_REQUIRE(to && from && sizes && count);
+    SIM_TRY(check_batch_stream(stream));
+    for (*failed = 0; *failed < count; ++*failed)
+        SIM_TRY(copy(unified(to[*failed]), unified(from[*failed]), line(sizes[*failed]), stream,
+                     ASYNC));
+    *failed = SIZE_MAX;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuMemcpyBatchAsync(CUdeviceptr *to, CUdeviceptr *from, size_t *sizes, size_t count,
                             CUmemcpyAttributes *attributes, size_t *attribute_starts,
                             size_t attribute_count, CUstream stream)
 {
     SIM_ENTER(SIM_DRIVER);
-    SIM_REQUIRE(to && from && sizes && count && attributes && attribute_starts && attribute_count);
-    SIM_REQUIRE(stream != CU_STREAM_LEGACY && (stream || SIM_DEFAULT_STREAM != CU_STREAM_LEGACY));
-    for (size_t i = 0; i < count; i++)
-        SIM_TRY(copy(unified(to[i]), unified(from[i]), line(sizes[i]), stream, ASYNC));
+    SIM_REQUIRE(attributes && attribute_starts && attribute_count);
+    return copy_batch(to, from, sizes, count, &(size_t){0}, stream);
+}
+
+CUresult cuMemcpyBatchAsync_v1(CUdeviceptr *, CUdeviceptr *, size_t *, size_t, CUmemcpyAttributes *,
+                               size_t *, size_t, size_t *, CUstream)
+    SIM_STREAMED_SYMBOL("cuMemcpyBatchAsync");
+CUresult cuMemcpyBatchAsync_v1(CUdeviceptr *to, CUdeviceptr *from, size_t *sizes, size_t count,
+                               CUmemcpyAttributes *attributes, size_t *attribute_starts,
+                               size_t attribute_count, size_t *failed, CUstream stream)
+{
+    SIM_ENTER(SIM_DRIVER);
+    SIM_REQUIRE(attributes && attribute_starts && attribute_count && failed);
+    return copy_batch(to, from, sizes, count, failed, stream);
+}
+
+CUresult cuMemcpyWithAttributesAsync_v1(CUdeviceptr, CUdeviceptr, size_t, CUmemcpyAttributes *,
+                                        CUstream)
+    SIM_STREAMED_SYMBOL("cuMemcpyWithAttributesAsync");
+CUresult cuMemcpyWithAttributesAsync_v1(CUdeviceptr to, CUdeviceptr from, size_t size,
+                                        CUmemcpyAttributes *attributes, CUstream stream)
+{
+    SIM_ENTER(SIM_DRIVER);
+    SIM_REQUIRE(attributes);
+    return copy_batch(&to, &from, &size, 1, &(size_t){0}, stream);
+}
+
+static struct end operand(const CUmemcpy3DOperand *given, CUextent3D extent)
+{
+    struct end end = unified(given->op.ptr.ptr);
+    end.pitch = given->op.ptr.rowLength ? given->op.ptr.rowLength : extent.width;
+    end.rows = given->op.ptr.layerHeight ? given->op.ptr.layerHeight : extent.height;
+    return end;
+}
+
+/* Arrays are not modelled. */
+static CUresult copy_batch_3d(size_t count, const CUDA_MEMCPY3D_BATCH_OP *list, CUstream stream)
+{
+    SIM_REQUIRE(count && list);
+    SIM_TRY(check_batch_stream(stream));
+    for (const CUDA_MEMCPY3D_BATCH_OP *p = list; p < list + count; p++) {
+        SIM_REQUIRE(p->src.type == CU_MEMCPY_OPERAND_TYPE_POINTER && p->dst.type == p->src.type);
+        SIM_TRY(copy(operand(&p->dst, p->extent), operand(&p->src, p->extent),
+                     (struct extent){p->extent.width, p->extent.height, p->extent.depth}, stream,
+                     ASYNC));
+    }
     return CUDA_SUCCESS;
 }
+
+CUresult cuMemcpy3DBatchAsync(size_t count, CUDA_MEMCPY3D_BATCH_OP *list, unsigned long long flags,
+                              CUstream stream)
+{
+    SIM_ENTER(SIM_DRIVER);
+    SIM_REQUIRE(!flags);
+    return copy_batch_3d(count, list, stream);
+}
+
+CUresult cuMemcpy3DWithAttributesAsync_v1(CUDA_MEMCPY3D_BATCH_OP *, unsigned long long, CUstream)
+    SIM_STREAMED_SYMBOL("cuMemcpy3DWithAttributesAsync");
+CUresult cuMemcpy3DWithAttributesAsync_v1(CUDA_MEMCPY3D_BATCH_OP *one, unsigned long long flags,
+                                          CUstream stream)
+{
+    SIM_ENTER(SIM_DRIVER);
+    SIM_REQUIRE(!flags);
+    return copy_batch_3d(1, one, stream);
+}
+
+#ifndef CUDA_API_PER_THREAD_DEFAULT_STREAM
+CUresult sim_copy_check(const CUDA_MEMCPY3D *p)
+{
+    struct side side;
+    SIM_REQUIRE(p && p->WidthInBytes && p->Height && p->Depth);
+    SIM_TRY(resolve(&side, END_3D(p, dst), EXTENT_3D(p)));
+    return resolve(&side, END_3D(p, src), EXTENT_3D(p));
+}
+#endif

@@ -155,3 +155,15 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
     }
     return CUDA_ERROR_NOT_FOUND;
 }
+
+CUresult cuOccupancyMaxPotentialBlockSizeWithFlags(int *grid, int *block, CUfunction function,
+                                                   CUoccupancyB2DSize callback, size_t shared_bytes,
+                                                   int block_limit, unsigned flags)
+{
+    SIM_ENTER(SIM_HEALTHY);
+    (void)callback, (void)shared_bytes;
+    SIM_REQUIRE(grid && block && function && flags <= CU_OCCUPANCY_DISABLE_CACHING_OVERRIDE);
+    *grid = SIM_MULTIPROCESSORS;
+    *block = block_limit ? block_limit : 1024;
+    return CUDA_SUCCESS;
+}

@@ -152,3 +152,19 @@ CUresult cuStreamWriteValue64(CUstream stream, CUdeviceptr to, cuuint64_t value,
     SIM_REQUIRE(flags <= CU_STREAM_WRITE_VALUE_NO_MEMORY_BARRIER);
     return set_async((struct fill){to, 0, value, sizeof value, 1, 1}, stream);
 }
+
+/* Only writes are modelled. */
+CUresult cuStreamBatchMemOp(CUstream stream, unsigned count, CUstreamBatchMemOpParams *operations,
+                            unsigned flags)
+{
+    SIM_ENTER(SIM_DRIVER);
+    SIM_REQUIRE(operations && !flags);
+    for (const CUstreamBatchMemOpParams *p = operations; p < operations + count; p++) {
+        bool is_wide = p->operation == CU_STREAM_MEM_OP_WRITE_VALUE_64;
+        SIM_REQUIRE(is_wide || p->operation == CU_STREAM_MEM_OP_WRITE_VALUE_32);
+        SIM_TRY(set_async(
+            (struct fill){p->writeValue.address, 0, p->writeValue.value64, is_wide ? 8 : 4, 1, 1},
+            stream));
+    }
+    return CUDA_SUCCESS;
+}

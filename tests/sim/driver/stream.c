@@ -110,6 +110,15 @@ CUresult cuEventCreate(CUevent *event, unsigned flags)
     return *event ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
+/* Any handle whose last byte is set opens as a new event. */
+CUresult cuIpcOpenEventHandle(CUevent *event, CUipcEventHandle handle)
+{
+    SIM_ENTER(SIM_HEALTHY);
+    SIM_REQUIRE(event && handle.reserved[CU_IPC_HANDLE_SIZE - 1]);
+    *event = sim_object_new(SIM_EVENT, sizeof **event, sim_current(), NULL);
+    return *event ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
 CUresult cuEventDestroy(CUevent event)
 {
     SIM_ENTER(SIM_DRIVER);

@@ -13,6 +13,13 @@
 #define SIM_DEFAULT_STREAM CU_STREAM_LEGACY
 #endif
 
+/* The symbol of a call that cuda.h renames to a later version, or is too old to declare. */
+#ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
+#define SIM_STREAMED_SYMBOL(name) __asm__(name "_ptsz")
+#else
+#define SIM_STREAMED_SYMBOL(name) __asm__(name)
+#endif
+
 enum sim_role {
     SIM_LEGACY,
     SIM_BLOCKING,

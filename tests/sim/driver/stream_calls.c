@@ -109,6 +109,37 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph)
     return sim_capture_end(stream, graph);
 }
 
+/* The nodes go to a new graph. */
+CUresult cuStreamBeginRecaptureToGraph_v1(CUstream, CUstreamCaptureMode, CUgraph, void *, void *)
+    SIM_STREAMED_SYMBOL("cuStreamBeginRecaptureToGraph");
+CUresult cuStreamBeginRecaptureToGraph_v1(CUstream stream, CUstreamCaptureMode mode, CUgraph graph,
+                                          void *callback, void *user)
+{
+    SIM_ENTER(SIM_DRIVER);
+    SIM_REQUIRE(sim_object_find(graph, SIM_GRAPH) && (callback || !user));
+    SIM_TRY(sim_stream_resolve(&stream));
+    return sim_capture_begin(stream, mode);
+}
+
+/* Modelled as a relaxed capture whose graph is dropped. */
+CUresult cuStreamBeginCaptureToCig_v1(CUstream, void *)
+    SIM_STREAMED_SYMBOL("cuStreamBeginCaptureToCig");
+CUresult cuStreamBeginCaptureToCig_v1(CUstream stream, void *parameters)
+{
+    SIM_ENTER(SIM_DRIVER);
+    SIM_REQUIRE(parameters);
+    SIM_TRY(sim_stream_resolve(&stream));
+    return sim_capture_begin(stream, CU_STREAM_CAPTURE_MODE_RELAXED);
+}
+
+CUresult cuStreamEndCaptureToCig_v1(CUstream) SIM_STREAMED_SYMBOL("cuStreamEndCaptureToCig");
+CUresult cuStreamEndCaptureToCig_v1(CUstream stream)
+{
+    SIM_ENTER(SIM_DRIVER);
+    SIM_TRY(sim_stream_resolve(&stream));
+    return sim_capture_end(stream, NULL);
+}
+
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status)
 {
     SIM_ENTER(SIM_DRIVER);
