@@ -1,13 +1,22 @@
 #include "interpose/arenas.h"
 
 #include "cudapool.h"
-#include "interpose/books.h"
-#include "interpose/session.h"
+#include "interpose/entry.h"
 #include "report/arena.h"
+#include "tracker/hash.h"
 
 #include <utlist.h>
 
-static struct arena_row *rows; /* newest first; never freed */
+struct record {
+    UT_hash_handle hh;
+    struct arena_row row;
+    size_t capacity; /* the key starts here */
+    int device;
+    char name[];
+};
+
+static struct record *records;
+static struct arena_row *rows; /* newest first; never freed, since the report lists them all */
 
 void arenas_add_to(struct snapshot *snapshot)
 {
@@ -23,17 +32,26 @@ void arenas_add_to(struct snapshot *snapshot)
 /* Locked. */
 static struct arena_row *row_for(const char *name, int device, size_t capacity)
 {
-    struct arena_row *row = rows;
-    for (; row; row = row->next)
-        if (row->device == device && row->capacity_bytes == capacity && !strcmp(row->name, name))
-            return row;
     size_t size = strlen(name) + 1;
-    row = malloc(sizeof *row + size);
-    if (row) {
-        *row = (struct arena_row){rows, memcpy(row + 1, name, size), device, capacity, 0};
-        rows = row;
+    struct record *fresh = calloc(1, sizeof *fresh + size), *record;
+    if (!fresh)
+        return NULL;
+    fresh->capacity = capacity;
+    fresh->device = device;
+    memcpy(fresh->name, name, size);
+    const char *key = (const char *)fresh + offsetof(struct record, capacity);
+    size_t length = (size_t)(fresh->name + size - key);
+    HASH_FIND(hh, records, key, length, record);
+    if (!record) {
+        HASH_ADD_KEYPTR(hh, records, key, length, fresh);
+        if (fresh->hh.tbl) {
+            fresh->row = (struct arena_row){rows, fresh->name, device, capacity, 0};
+            atomic_signal_fence(memory_order_release);
+            return rows = &fresh->row;
+        }
     }
-    return row;
+    free(fresh);
+    return record ? &record->row : NULL;
 }
 
 EXPORT cudapool_status cudapool_note_arena(const char *name, int device, size_t capacity,
@@ -41,8 +59,7 @@ EXPORT cudapool_status cudapool_note_arena(const char *name, int device, size_t 
 {
     if (!name || device < 0)
         return CUDAPOOL_ERROR_INVALID_VALUE;
-    if (session_is_forked)
-        return CUDAPOOL_ERROR_NOT_INITIALIZED;
+    ENTRY_GUARD(CUDAPOOL_ERROR_NOT_INITIALIZED);
     books_lock();
     struct arena_row *row = row_for(name, device, capacity);
     if (row && high_water > row->peak_bytes)

@@ -8,14 +8,18 @@
 /* Sanitizers call dlsym before they are ready to run instrumented code. */
 #define EARLY __attribute__((no_sanitize("address", "thread", "undefined")))
 
+/* The first on each architecture, which every later glibc keeps. A look-up that fails allocates
+ * its message, and the caller may be a wrapper of malloc that is still looking for the real one. */
+#if defined(__x86_64__)
+#define FIRST_GLIBC "GLIBC_2.2.5"
+#else
+#define FIRST_GLIBC "GLIBC_2.17"
+#endif
+
 /* Interposers define their symbols without a version. */
 EARLY static void *glibc_function(const char *name)
 {
-    static const char *const versions[] = {"GLIBC_2.34", "GLIBC_2.2.5", "GLIBC_2.17"};
-    void *function = NULL;
-    for (unsigned i = 0; !function && i < sizeof versions / sizeof *versions; i++)
-        function = dlvsym(RTLD_DEFAULT, name, versions[i]);
-    return function;
+    return dlvsym(RTLD_DEFAULT, name, FIRST_GLIBC);
 }
 
 EARLY static dlsym_function *glibc_dlsym(void)
@@ -52,6 +56,17 @@ EARLY dlsym_function *loader_next_dlsym(void)
         __atomic_store_n(&cached, function, __ATOMIC_RELAXED);
     }
     return function;
+}
+
+int loader_close(void *handle)
+{
+    static void *_Atomic cached;
+    void *function = cached;
+    if (!function) {
+        function = loader_dlsym(RTLD_NEXT, "dlclose");
+        cached = function = function ? function : glibc_function("dlclose");
+    }
+    return ((int (*)(void *))function)(handle);
 }
 
 void loader_clear_error(void)

@@ -16,6 +16,9 @@ void *loader_dlsym(void *handle, const char *name);
 /* A handle of an object that is already loaded, past any interposer of dlopen. */
 void *loader_reopen(const char *path);
 
+/* The dlclose that ours hides. */
+int loader_close(void *handle);
+
 /* Leaves dlerror with nothing to say. */
 void loader_clear_error(void);
 

@@ -3,25 +3,25 @@
 
 #include "interpose/loader.h"
 #include "report/strings.h"
+#include "tracker/guard.h"
 #include "tracker/module.h"
 
+#include <errno.h>
 #include <stdatomic.h>
-#include <stdlib.h>
 
 static const char *const names[RUNTIME_CALL_COUNT] = {
 #define RUNTIME_NAME(name) #name,
     RUNTIME_CALLS(RUNTIME_NAME) "cudaGetDevice"};
 
-/* One calling object's functions. Bindings are never changed or freed. */
-struct binding {
-    struct binding *next;
-    uintptr_t low, high;
-    bool is_permanent; /* it involves only objects that cannot be unloaded */
-    unsigned long long unloads;
-    void *functions[RUNTIME_CALL_COUNT];
-};
+enum { MOST_BINDINGS = 256 };
 
-static struct binding *_Atomic bindings;
+/* One calling object's functions. A binding is rewritten in place, under a sequence lock. */
+static struct binding {
+    atomic_uint sequence; /* odd during a write */
+    _Atomic uint64_t generation;
+    _Atomic uintptr_t low, size;
+    void *_Atomic functions[RUNTIME_CALL_COUNT];
+} bindings[MOST_BINDINGS];
 
 /* A definition's claim, weakest first. */
 enum claim { CLAIM_NONE, CLAIM_LOADED, CLAIM_NEEDED, CLAIM_INTERPOSES };
@@ -32,7 +32,8 @@ struct search {
     unsigned index;
     bool is_past_us;
     enum claim claims[RUNTIME_CALL_COUNT];
-    struct binding binding;
+    uintptr_t low, size;
+    void *functions[RUNTIME_CALL_COUNT];
 };
 
 bool runtime_exports(const char *name)
@@ -53,17 +54,13 @@ static int find_caller(struct dl_phdr_info *object, size_t size, void *data)
 {
     (void)size;
     struct search *search = data;
-    search->binding.unloads = object->dlpi_subs;
     const ElfW(Phdr) *segment = segment_holding(object, search->caller);
     if (segment) {
         search->caller_object = *object;
-        search->binding.low = object->dlpi_addr + segment->p_vaddr;
-        search->binding.high = search->binding.low + segment->p_memsz;
-        search->binding.is_permanent = search->index < modules_at_startup();
-        return 1;
+        search->low = object->dlpi_addr + segment->p_vaddr;
+        search->size = segment->p_memsz;
     }
-    search->index++;
-    return 0;
+    return segment != NULL;
 }
 
 static enum claim claim_of(const struct search *search, const struct dl_phdr_info *object)
@@ -91,40 +88,72 @@ static int find_functions(struct dl_phdr_info *object, size_t size, void *data)
         enum claim claim = function ? claim_of(search, object) : CLAIM_NONE;
         if (claim > search->claims[call]) {
             search->claims[call] = claim;
-            search->binding.functions[call] = function;
-            search->binding.is_permanent &= search->index < modules_at_startup();
+            search->functions[call] = function;
         }
     }
     search->index++;
     return 0;
 }
 
-static void *bind(enum runtime_call call, uintptr_t caller)
+/* The caller's old binding, or the first that is out of date, or each in turn. */
+static struct binding *binding_to_replace(uintptr_t low, uint64_t generation)
+{
+    static atomic_uint turn;
+    for (struct binding *binding = bindings; binding < bindings + MOST_BINDINGS; binding++)
+        if (binding->generation != generation || binding->low == low)
+            return binding;
+    return &bindings[turn++ % MOST_BINDINGS];
+}
+
+static void remember(const struct search *search, uint64_t generation)
+{
+    /* The generation follows only the modules that have been asked for. */
+    if (search->caller_object.dlpi_phdr && !module_at(search->caller))
+        return;
+    for (int call = 0; call < RUNTIME_CALL_COUNT; call++)
+        if (search->functions[call] && !module_at((uintptr_t)search->functions[call]))
+            return;
+    struct binding *binding = binding_to_replace(search->low, generation);
+    if (atomic_fetch_or(&binding->sequence, 1) & 1)
+        return;
+    binding->generation = generation;
+    binding->low = search->low;
+    binding->size = search->size;
+    for (int call = 0; call < RUNTIME_CALL_COUNT; call++)
+        binding->functions[call] = search->functions[call];
+    binding->sequence++;
+}
+
+__attribute__((noinline, cold)) static void *bind(enum runtime_call call, uintptr_t caller)
 {
     /* Generated code is in no object, and is remembered by its address alone. */
-    struct search search = {.caller = caller, .binding = {.low = caller, .high = caller + 1}};
+    struct search search = {.caller = caller, .low = caller, .size = 1};
+    int saved = errno;
+    guard_enter();
+    uint64_t generation = modules_check();
     dl_iterate_phdr(find_caller, &search);
-    search.index = 0;
     dl_iterate_phdr(find_functions, &search);
-    void *function = search.binding.functions[call];
-    struct binding *binding = function ? malloc(sizeof *binding) : NULL;
-    if (binding) {
-        *binding = search.binding;
-        binding->next = bindings;
-        while (!atomic_compare_exchange_weak(&bindings, &binding->next, binding))
-            ;
-    }
-    return function;
+    if (search.functions[call])
+        remember(&search, generation);
+    guard_leave();
+    errno = saved;
+    return search.functions[call];
 }
 
 void *runtime_find(enum runtime_call call, const void *caller)
 {
     uintptr_t address = (uintptr_t)caller;
-    const struct binding *binding = atomic_load_explicit(&bindings, memory_order_acquire);
-    while (binding && (address < binding->low || address >= binding->high))
-        binding = binding->next;
-    if (!binding || !binding->functions[call])
-        return bind(call, address);
-    bool is_current = binding->is_permanent || binding->unloads == modules_unload_count();
-    return is_current ? binding->functions[call] : bind(call, address);
+    uint64_t generation = modules_generation();
+    /* Each generation fills the array from its start. */
+    for (struct binding *binding = bindings; binding < bindings + MOST_BINDINGS; binding++) {
+        unsigned sequence = binding->sequence & ~1U;
+        if (binding->generation != generation)
+            break;
+        if (address - binding->low >= binding->size)
+            continue;
+        void *function = binding->functions[call];
+        if (function && binding->sequence == sequence)
+            return function;
+    }
+    return bind(call, address);
 }

@@ -1,22 +1,44 @@
 #include "interpose/scopes.h"
 
 #include "cudapool.h"
-#include "interpose/books.h"
-#include "interpose/session.h"
+#include "interpose/entry.h"
 
 #include <stdio.h>
 
 static struct scope *scopes; /* the books' lock guards it */
+static atomic_size_t count;
+
+size_t scopes_count(void)
+{
+    return count;
+}
+
+void scopes_sweep(const struct tracker *tracker)
+{
+    for (const struct site *site = tracker->sites; site; site = site->next)
+        if (site->origin.scope)
+            ((struct scope *)(site->origin.scope - offsetof(struct scope, path)))->is_marked = true;
+    struct scope *scope, *next;
+    HASH_ITER(hh, scopes, scope, next) {
+        if (scope->is_marked || scope->entries) {
+            scope->is_marked = false;
+            continue;
+        }
+        // NOLINTNEXTLINE(clang-analyzer-*): the table moves on to the next scope
+        HASH_DELETE(hh, scopes, scope);
+        free(scope);
+        count--;
+    }
+}
 
 EXPORT cudapool_status cudapool_scope_push(const char *name)
 {
     if (!name || !*name)
         return CUDAPOOL_ERROR_INVALID_VALUE;
-    if (session_is_forked)
-        return CUDAPOOL_ERROR_NOT_INITIALIZED;
+    ENTRY_GUARD(CUDAPOOL_ERROR_NOT_INITIALIZED);
     const struct scope *parent = this_thread.scope;
     size_t size = (parent ? strlen(parent->path) + 1 : 0) + strlen(name) + 1;
-    struct scope *fresh = malloc(sizeof *fresh + size), *scope;
+    struct scope *fresh = calloc(1, sizeof *fresh + size), *scope;
     if (!fresh)
         return CUDAPOOL_ERROR_OUT_OF_MEMORY;
     fresh->parent = parent;
@@ -28,7 +50,10 @@ EXPORT cudapool_status cudapool_scope_push(const char *name)
     if (!scope) {
         HASH_ADD_KEYPTR(hh, scopes, key, sizeof parent + size, fresh);
         scope = fresh->hh.tbl ? fresh : NULL;
+        count = HASH_COUNT(scopes);
     }
+    if (scope)
+        scope->entries++;
     books_unlock();
     if (scope != fresh)
         free(fresh);
@@ -40,8 +65,10 @@ EXPORT cudapool_status cudapool_scope_push(const char *name)
 
 EXPORT cudapool_status cudapool_scope_pop(void)
 {
-    if (!this_thread.scope)
+    struct scope *scope = (struct scope *)this_thread.scope;
+    if (!scope)
         return CUDAPOOL_ERROR_INVALID_VALUE;
-    this_thread.scope = this_thread.scope->parent;
+    this_thread.scope = scope->parent;
+    scope->entries--;
     return CUDAPOOL_SUCCESS;
 }

@@ -8,9 +8,12 @@
 #include "interpose/reporting.h"
 #include "interpose/sanitizer.h"
 #include "interpose/signals.h"
+#include "interpose/thread.h"
+#include "tracker/guard.h"
 #include "tracker/stack.h"
 #include "tracker/unwind.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -66,12 +69,19 @@ static void note_exit(void)
     session_is_exiting = true;
 }
 
+static bool on_stack_miss(void)
+{
+    return this_thread.in_observer;
+}
+
 static void begin(void)
 {
     session_start_ms = session_time_ms();
-    stack_configure((unsigned)options.stack_depth);
+    stack_configure((unsigned)options.stack_depth, on_stack_miss);
+    guard_enter();
     python_attach(objects_find);
     sanitizer_detect();
+    guard_leave();
     reporting_begin();
     signals_install();
     (void)atexit(note_exit);
@@ -86,9 +96,11 @@ RARE void session_begin_now(void)
 
 static void in_child(void)
 {
+    guard_in_child();
     if (!session_has_begun)
         return;
     session_is_forked = true;
+    stack_stop();
     signals_remove();
     destinations_drop_claims();
 }
@@ -130,8 +142,12 @@ __attribute__((constructor)) static void on_load(void)
 {
     int saved = errno;
     destinations_note_start();
+    /* This reaches our dlclose only if the program's calls will. */
+    void *program = loader_reopen(NULL);
+    if (program)
+        dlclose(program);
     modules_note_startup();
-    pthread_atfork(NULL, NULL, in_child);
+    pthread_atfork(guard_before_fork, guard_in_parent, in_child);
     on_exit(at_very_end, NULL);
     if (options_want_help())
         write_help();

@@ -1,13 +1,26 @@
 #include "tracker/module.h"
 
+#include "tracker/guard.h"
+
 #include <elf.h>
-#include <stdatomic.h>
+#include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-static struct module *_Atomic modules;
+_Atomic uint64_t modules_state = MODULES_GENERATION_STEP;
+
+static struct module *known;
+static pthread_mutex_t known_lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* The loaded ones, in a list that needs no lock: an entry is emptied and reused, never removed. */
+static struct entry {
+    struct entry *next;
+    struct module *_Atomic module;
+} * _Atomic loaded;
+
 static atomic_uint startup_objects;
-static atomic_bool any_unloadable;
+static atomic_bool sees_closes;
 
 struct search {
     uintptr_t address;
@@ -47,6 +60,11 @@ static void identify(const struct dl_phdr_info *info, struct module *seen)
     seen->loader_name = (char *)info->dlpi_name;
     for (int i = 0; i < info->dlpi_phnum; i++) {
         const ElfW(Phdr) *segment = &info->dlpi_phdr[i];
+        if (segment->p_type == PT_LOAD) {
+            if (!seen->high)
+                seen->low = info->dlpi_addr + segment->p_vaddr;
+            seen->high = info->dlpi_addr + segment->p_vaddr + segment->p_memsz;
+        }
         if (segment->p_type == PT_NOTE)
             read_build_id((const char *)(info->dlpi_addr + segment->p_vaddr), segment->p_memsz,
                           segment->p_align == 8 ? 8 : 4, seen);
@@ -70,46 +88,86 @@ static int visit(struct dl_phdr_info *info, size_t size, void *data)
     return 1;
 }
 
+static struct module *create(const struct module *seen)
+{
+    const char *file = seen->loader_name[0] ? seen->loader_name : "/proc/self/exe";
+    /* An absolute path still works after the program changes directory. */
+    char *resolved = realpath(file, NULL);
+    struct stat status = {0};
+    (void)stat(file, &status);
+    /* The key is a text that tells a rebuilt file from the old one. The two names follow it. */
+    char *key;
+    int length = asprintf(&key, "%jx %s %ju %jd %jd.%ld%c%s%c%s", (uintmax_t)seen->bias,
+                          seen->build_id, (uintmax_t)status.st_ino, (intmax_t)status.st_size,
+                          (intmax_t)status.st_mtim.tv_sec, status.st_mtim.tv_nsec, 0,
+                          seen->loader_name, 0, resolved ? resolved : file);
+    free(resolved);
+    if (length < 0)
+        return NULL;
+    struct module *module = malloc(sizeof *module + (size_t)length + 1);
+    if (module) {
+        *module = *seen;
+        module->is_program = !seen->loader_name[0];
+        module->file = status;
+        module->loader_name = strchr(memcpy(module + 1, key, (size_t)length + 1), 0) + 1;
+        module->path = strchr(module->loader_name, 0) + 1;
+    }
+    free(key);
+    return module;
+}
+
 static struct module *remember(const struct module *seen)
 {
-    struct module *module = malloc(sizeof *module);
-    if (!module)
+    struct module *fresh = create(seen), *module;
+    if (!fresh)
         return NULL;
-    *module = *seen;
-    module->is_program = !seen->loader_name[0];
-    const char *file = module->is_program ? "/proc/self/exe" : seen->loader_name;
-    module->loader_name = strdup(seen->loader_name);
-    /* An absolute path still works after the program changes directory. */
-    module->path = realpath(file, NULL);
-    if (!module->path)
-        module->path = strdup(file);
-    if (!module->loader_name || !module->path) {
-        free(module->loader_name);
-        free(module->path);
-        free(module);
-        return NULL;
+    const char *key = (const char *)(fresh + 1);
+    size_t length = (size_t)(strchr(fresh->path, 0) - key);
+    pthread_mutex_lock(&known_lock);
+    HASH_FIND(hh, known, key, length, module);
+    if (!module) {
+        HASH_ADD_KEYPTR(hh, known, key, length, fresh);
+        module = fresh->hh.tbl ? fresh : NULL;
     }
-    (void)stat(file, &module->file);
-    module->next = modules;
-    while (!atomic_compare_exchange_weak(&modules, &module->next, module))
-        ;
+    pthread_mutex_unlock(&known_lock);
+    if (module != fresh)
+        free(fresh);
     return module;
+}
+
+static bool list_as_loaded(struct module *module)
+{
+    for (struct entry *entry = loaded; entry; entry = entry->next)
+        if (atomic_compare_exchange_strong(&entry->module, &(struct module *){NULL}, module))
+            return true;
+    struct entry *entry = malloc(sizeof *entry);
+    if (!entry)
+        return false;
+    atomic_init(&entry->module, module);
+    entry->next = loaded;
+    while (!atomic_compare_exchange_weak(&loaded, &entry->next, entry))
+        ;
+    return true;
 }
 
 struct module *module_at(uintptr_t address)
 {
+    static atomic_bool always_asks;
+    for (struct entry *entry = loaded; entry; entry = entry->next) {
+        struct module *module = entry->module;
+        if (module && address >= module->low && address < module->high)
+            return module;
+    }
     struct search search = {.address = address};
     if (!dl_iterate_phdr(visit, &search))
         return NULL;
-    if (search.index > startup_objects)
-        any_unloadable = true;
-    /* The address is on the calling thread's stack, so its module cannot be unloaded now. */
-    struct module *module = modules;
-    while (module && !is_same(module, &search.seen))
-        module = module->next;
-    if (module || (module = remember(&search.seen)))
-        module->is_loaded = true;
-    return module;
+    /* A library that was loaded after libc is not given the program's calls of dlclose. */
+    if (startup_objects && search.index > startup_objects && !sees_closes &&
+        !atomic_exchange(&always_asks, true))
+        modules_state++;
+    /* The calling thread is using the address, so its module cannot be unloaded now. */
+    struct module *module = remember(&search.seen);
+    return module && list_as_loaded(module) ? module : NULL;
 }
 
 static int count_object(struct dl_phdr_info *info, size_t size, void *count)
@@ -139,13 +197,6 @@ static int read_unloads(struct dl_phdr_info *info, size_t size, void *unloads)
     return 1;
 }
 
-unsigned long long modules_unload_count(void)
-{
-    unsigned long long unloads = 0;
-    dl_iterate_phdr(read_unloads, &unloads);
-    return unloads;
-}
-
 static int find_module(struct dl_phdr_info *info, size_t size, void *data)
 {
     (void)size;
@@ -157,21 +208,44 @@ static int find_module(struct dl_phdr_info *info, size_t size, void *data)
     return is_same(module, &seen);
 }
 
-__attribute__((noinline)) static bool find_gone(void)
+static void drop_unloaded(void)
 {
     static _Atomic unsigned long long checked_unloads;
-    unsigned long long unloads = modules_unload_count();
-    bool any_gone = false;
+    unsigned long long unloads = 0;
+    dl_iterate_phdr(read_unloads, &unloads);
     if (unloads == checked_unloads)
-        return false;
-    for (struct module *module = modules; module; module = module->next)
-        if (module->is_loaded && !dl_iterate_phdr(find_module, module))
-            any_gone |= atomic_exchange(&module->is_loaded, false);
+        return;
+    for (struct entry *entry = loaded; entry; entry = entry->next) {
+        struct module *module = entry->module;
+        if (!module || dl_iterate_phdr(find_module, module))
+            continue;
+        /* Before, for a thread that finds the entry empty; after, for one that has just used it. */
+        modules_state += MODULES_GENERATION_STEP;
+        atomic_compare_exchange_strong(&entry->module, &module, NULL);
+        modules_state += MODULES_GENERATION_STEP;
+    }
     checked_unloads = unloads;
-    return any_gone;
 }
 
-bool modules_any_gone(void)
+__attribute__((noinline, cold)) uint64_t modules_check(void)
 {
-    return atomic_load_explicit(&any_unloadable, memory_order_relaxed) && find_gone();
+    if (loaded) {
+        guard_enter();
+        drop_unloaded();
+        guard_leave();
+    }
+    return modules_state / MODULES_GENERATION_STEP * MODULES_GENERATION_STEP;
+}
+
+/* Another thread may load new code at the freed addresses before dlclose has returned. */
+void modules_begin_close(void)
+{
+    sees_closes = true;
+    modules_state++;
+}
+
+void modules_end_close(void)
+{
+    modules_check();
+    modules_state--;
 }

@@ -1,147 +1,188 @@
 #include "tracker/shortcut.h"
 
-#include "tracker/unwind.h"
+#include "tracker/guard.h"
 
-#include <stdatomic.h>
+#include <pthread.h>
 
-enum {
-    BUCKETS = 4096,
-    MISSES_BEFORE_LEARNING = 8, /* learning costs about as much as this many unwinds */
-    MOST_IN_BUCKET = 24,
-    MOST_SHORTCUTS = 8192,
-    SAVED_REGISTERS = 6
-};
-
-#define UNSANITIZED __attribute__((no_sanitize("address", "thread")))
+enum { FIRST_SLOTS = 64, MOST_SHORTCUTS = 1 << 14 };
 
 struct shortcut {
-    struct shortcut *next, *next_retired;
-    const uintptr_t *first_slot;
     struct stack *stack;
-    unsigned count;
-    struct check {
-        const uintptr_t *slot;
-        uintptr_t value;
-    } checks[];
+    struct unwind_read reads[]; /* from where it leaves an older one; the last is of end_word */
 };
 
-static struct bucket {
-    struct shortcut *_Atomic shortcuts;
-    atomic_uint misses;
-} buckets[BUCKETS];
+/* The last read never matches, which spares the loop a test. */
+static const uintptr_t end_word;
 
-static struct bucket *bucket_of(const uintptr_t *first_slot)
+/* An entry of a hash table with linear probing. */
+struct branch {
+    const void *from; /* the read that differed, a native stack, or NULL at the first frame */
+    uintptr_t value;
+    struct shortcut *to;
+};
+
+static __thread struct {
+    struct branch *branches;
+    uint64_t generation; /* 0 if there is no table, or it is due to be replaced */
+    unsigned mask, count;
+} own;
+
+static pthread_key_t exit_key;
+static bool has_exit_key;
+
+static inline struct branch *branch_for(const void *from, uintptr_t value)
 {
-    return &buckets[hash_word((uintptr_t)first_slot) % BUCKETS];
+    uint64_t hash = (value ^ (uintptr_t)from << 17) * 0x9e3779b97f4a7c15ULL >> 44;
+    for (;; hash++) {
+        struct branch *branch = &own.branches[hash & own.mask];
+        if ((branch->value == value && branch->from == from) || !branch->to)
+            return branch;
+    }
 }
 
 /* In order, so that each place is read only once the frames below it have vouched for it. */
-UNSANITIZED static bool matches(const struct shortcut *shortcut)
+__attribute__((no_sanitize("address", "thread"))) struct stack *shortcut_find(const void *frame,
+                                                                              uint64_t generation)
 {
-    for (unsigned i = 0; i < shortcut->count; i++)
-        if (*shortcut->checks[i].slot != shortcut->checks[i].value)
-            return false;
-    return true;
-}
-
-struct stack *shortcut_find(const uintptr_t *first_slot)
-{
-    const struct shortcut *shortcut =
-        atomic_load_explicit(&bucket_of(first_slot)->shortcuts, memory_order_acquire);
-    while (shortcut && !(shortcut->first_slot == first_slot && matches(shortcut)))
-        shortcut = shortcut->next;
-    return shortcut ? shortcut->stack : NULL;
-}
-
-struct lesson {
-    struct shortcut *shortcut;
-    unsigned depth;
-    struct unwind_frame inner;           /* the frame before this one */
-    const uintptr_t *frame_pointer_slot; /* where its frame pointer is saved; NULL if unknown */
-};
-
-/* Among the registers that a function pushes below its return address. */
-UNSANITIZED static const uintptr_t *find_saved(const uintptr_t *return_slot,
-                                               const uintptr_t *lowest, uintptr_t value)
-{
-    for (int i = 1; i <= SAVED_REGISTERS && return_slot - i >= lowest; i++)
-        if (return_slot[-i] == value)
-            return return_slot - i;
+    if (generation != own.generation)
+        return NULL;
+    const struct shortcut *shortcut = branch_for(NULL, (uintptr_t)frame)->to;
+    while (shortcut) {
+        const struct unwind_read *read = shortcut->reads;
+        while (*read->slot == read->value)
+            read++;
+        if (read->slot == &end_word)
+            return shortcut->stack;
+        shortcut = branch_for(read, *read->slot)->to;
+    }
     return NULL;
 }
 
-static bool add_frame(const struct unwind_frame *frame, void *data)
+struct stack *shortcut_find_variant(const struct stack *native, uint64_t hash)
 {
-    struct lesson *lesson = data;
-    struct shortcut *shortcut = lesson->shortcut;
-    /* x86-64's call instruction leaves the return address just below the caller's frame. */
-    const uintptr_t *slot = (const uintptr_t *)frame->stack_pointer - 1;
-    struct unwind_frame inner = lesson->inner;
-    lesson->inner = *frame;
-    if (!lesson->depth && slot < shortcut->first_slot)
-        return true;
-    if (frame->stack_pointer <= inner.stack_pointer ||
-        frame->address != shortcut->stack->addresses[lesson->depth])
+    const struct shortcut *shortcut = branch_for(native, hash)->to;
+    return shortcut ? shortcut->stack : NULL;
+}
+
+static void release(struct stack *stack)
+{
+    stack_mark(stack);
+    stack->holders--;
+}
+
+static void forget_all(void)
+{
+    for (unsigned i = 0; own.branches && i <= own.mask; i++)
+        if (own.branches[i].to) {
+            release(own.branches[i].to->stack);
+            free(own.branches[i].to);
+        }
+    free(own.branches);
+    memset(&own, 0, sizeof own);
+}
+
+static void at_thread_exit(void *unused)
+{
+    (void)unused;
+    guard_enter();
+    forget_all();
+    guard_leave();
+}
+
+void shortcuts_prepare(void)
+{
+    has_exit_key = !pthread_key_create(&exit_key, at_thread_exit);
+}
+
+static bool resize(unsigned slots)
+{
+    struct branch *old = own.branches, *fresh = calloc(slots, sizeof *fresh);
+    if (!fresh)
         return false;
-    /* A frame that uses alloca has no fixed size, and its frame pointer says where it ends. */
-    if (lesson->depth && inner.frame_pointer >= inner.stack_pointer &&
-        inner.frame_pointer < frame->stack_pointer) {
-        if (!lesson->frame_pointer_slot)
-            return false;
-        shortcut->checks[shortcut->count++] =
-            (struct check){lesson->frame_pointer_slot, inner.frame_pointer};
-    }
-    if (frame->frame_pointer != inner.frame_pointer)
-        lesson->frame_pointer_slot =
-            find_saved(slot, (const uintptr_t *)inner.stack_pointer, frame->frame_pointer);
-    shortcut->checks[shortcut->count++] = (struct check){slot, frame->address};
-    return ++lesson->depth < shortcut->stack->native_depth;
+    unsigned old_slots = old ? own.mask + 1 : 0;
+    own.branches = fresh;
+    own.mask = slots - 1;
+    for (unsigned i = 0; i < old_slots; i++)
+        if (old[i].to)
+            *branch_for(old[i].from, old[i].value) = old[i];
+    free(old);
+    return true;
 }
 
-static void learn(struct bucket *bucket, const uintptr_t *first_slot, struct stack *stack)
+bool shortcuts_are_current(uint64_t generation)
 {
-    struct shortcut *shortcut =
-        malloc(sizeof *shortcut + 2 * sizeof(struct check) * stack->native_depth);
+    return generation == own.generation;
+}
+
+void shortcuts_renew(uint64_t generation)
+{
+    if (shortcuts_are_current(generation))
+        return;
+    forget_all();
+    if (!resize(FIRST_SLOTS))
+        return;
+    own.generation = generation;
+    if (has_exit_key)
+        (void)pthread_setspecific(exit_key, &own);
+}
+
+/* False if the branch is taken. Without host memory, the stack stays held for good. */
+static bool add(const void *from, uintptr_t value, const struct unwind_read *reads, size_t count,
+                struct stack *stack)
+{
+    if (2 * own.count > own.mask && !resize(2 * (own.mask + 1)))
+        return true;
+    struct branch *branch = branch_for(from, value);
+    if (branch->to)
+        return false;
+    struct shortcut *shortcut = malloc(sizeof *shortcut + (count + 1) * sizeof *reads);
     if (!shortcut)
-        return;
-    *shortcut = (struct shortcut){.first_slot = first_slot, .stack = stack};
-    struct lesson lesson = {.shortcut = shortcut};
-    unwind_walk(add_frame, &lesson);
-    /* A signal frame, for one, keeps its return address elsewhere. */
-    if (lesson.depth < stack->native_depth || !matches(shortcut)) {
-        free(shortcut);
-        return;
-    }
-    shortcut->next = bucket->shortcuts;
-    while (!atomic_compare_exchange_weak(&bucket->shortcuts, &shortcut->next, shortcut))
-        ;
+        return true;
+    shortcut->stack = stack;
+    for (size_t i = 0; i < count; i++)
+        shortcut->reads[i] = reads[i];
+    shortcut->reads[count] = (struct unwind_read){&end_word, end_word + 1};
+    *branch = (struct branch){from, value, shortcut};
+    if (++own.count == MOST_SHORTCUTS)
+        own.generation = 0;
+    return true;
 }
 
-void shortcut_note_miss(const uintptr_t *first_slot, struct stack *stack)
+/* Under a key that no search uses. */
+static void hold_once(struct stack *stack)
 {
-#if defined(__x86_64__)
-    const bool can_learn = true;
-#else
-    const bool can_learn = false; /* nothing fixes where a function saves its link register */
-#endif
-    static atomic_uint attempts;
-    struct bucket *bucket = bucket_of(first_slot);
-    if (!can_learn || !stack->native_depth || attempts >= MOST_SHORTCUTS ||
-        bucket->misses >= MOST_IN_BUCKET * MISSES_BEFORE_LEARNING ||
-        ++bucket->misses % MISSES_BEFORE_LEARNING)
-        return;
-    attempts++;
-    learn(bucket, first_slot, stack);
+    if (!add(&own, (uintptr_t)stack, NULL, 0, stack))
+        release(stack);
 }
 
-void shortcut_forget(void)
+void shortcut_add_variant(const struct stack *native, uint64_t hash, struct stack *stack)
 {
-    /* Another thread may still be reading them. */
-    static struct shortcut *_Atomic retired;
-    for (struct bucket *bucket = buckets; bucket < buckets + BUCKETS; bucket++) {
-        bucket->misses = 0;
-        for (struct shortcut *shortcut = atomic_exchange(&bucket->shortcuts, NULL); shortcut;
-             shortcut = shortcut->next)
-            shortcut->next_retired = atomic_exchange(&retired, shortcut);
+    if (!add(native, hash, NULL, 0, stack))
+        hold_once(stack);
+}
+
+void shortcut_add(const void *frame, const struct unwind_read *reads, unsigned count,
+                  struct stack *stack)
+{
+    const struct unwind_read *end = reads + count, *from = NULL;
+    uintptr_t value = (uintptr_t)frame;
+    if (!count) {
+        hold_once(stack);
+        return;
     }
+    for (const struct shortcut *older; (older = branch_for(from, value)->to);) {
+        from = older->reads;
+        while (reads < end && from->slot == reads->slot && from->value == reads->value) {
+            from++;
+            reads++;
+        }
+        if (reads == end || from->slot != reads->slot) {
+            /* Generated code has been replaced, so the next capture starts afresh. */
+            hold_once(stack);
+            own.generation = 0;
+            return;
+        }
+        value = reads++->value;
+    }
+    add(from, value, reads, (size_t)(end - reads), stack);
 }

@@ -1,22 +1,36 @@
-/* Recognising a hot stack without unwinding it.
+/* Recognising a stack without unwinding it.
  *
- * From one stack pointer, equal return addresses and equal frame pointers mean equal frames, and so
- * the same places for the next ones. A shortcut lists those places for a known stack, and checking
- * it takes a load or two for each frame. Shortcuts are never freed, and are bounded. Thread-safe.
- */
+ * From one frame, an unwind that reads the same words reads the same places next, and gives the
+ * same stack. A shortcut lists those reads, so checking it takes a load or two for each frame.
+ * Where a word differs, a hash of the place and the word leads on to another shortcut, so the cost
+ * does not grow with their number.
+ *
+ * Each thread has its own, and they hold their stacks until it ends or starts afresh. Change them
+ * only inside a guard. */
 #ifndef TRACKER_SHORTCUT_H
 #define TRACKER_SHORTCUT_H
 
 #include "tracker/stack.h"
+#include "tracker/unwind.h"
 
-/* first_slot holds the stack's innermost return address. Returns a stack with the caller's native
- * frames, or NULL. */
-struct stack *shortcut_find(const uintptr_t *first_slot);
+/* Once, before the rest. */
+void shortcuts_prepare(void);
 
-/* stack has just been unwound in full. After enough of these, it gets a shortcut. */
-void shortcut_note_miss(const uintptr_t *first_slot, struct stack *stack);
+/* False if the thread's shortcuts are from another generation of modules, or too many. */
+bool shortcuts_are_current(uint64_t generation);
 
-/* Forgets them all, after code has been unloaded. */
-void shortcut_forget(void);
+/* Starts afresh unless they are current. They must be for any to be added. */
+void shortcuts_renew(uint64_t generation);
+
+/* A stack with the native frames that an unwind from frame would give, or NULL. */
+struct stack *shortcut_find(const void *frame, uint64_t generation);
+
+/* Takes over the caller's hold on stack. With no reads, that is all that it does. */
+void shortcut_add(const void *frame, const struct unwind_read *reads, unsigned count,
+                  struct stack *stack);
+
+/* The same for stacks that differ from a found one in their Python frames, by a hash of those. */
+struct stack *shortcut_find_variant(const struct stack *native, uint64_t hash);
+void shortcut_add_variant(const struct stack *native, uint64_t hash, struct stack *stack);
 
 #endif

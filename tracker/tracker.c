@@ -5,9 +5,25 @@
 enum { SPARE_BLOCKS = 32 };
 
 /* uthash grows when any one chain is long, which leaves a large table either slow or mostly empty.
- * With this, and the switch in insert, it grows at a quarter more blocks than buckets. */
+ * With this, and grow_by_load, it grows at a quarter more blocks than buckets. */
 #undef HASH_BKT_CAPACITY_THRESH
 #define HASH_BKT_CAPACITY_THRESH 2U
+
+static void grow_by_load(UT_hash_table *table)
+{
+    if (table)
+        table->noexpand = table->num_items < table->num_buckets + table->num_buckets / 4;
+}
+
+/* The fields, without the padding after them. */
+#define ORIGIN_BYTES (offsetof(struct origin, size_unknown) + sizeof(bool))
+
+static unsigned hash_origin(const struct origin *origin)
+{
+    return hash_word((uintptr_t)origin->stack + 3 * (uintptr_t)origin->scope +
+                     5 * (uintptr_t)origin->context + origin->kind +
+                     KIND_COUNT * (uint64_t)origin->device);
+}
 
 __attribute__((cold)) static struct site *add_site(struct tracker *tracker,
                                                    const struct origin *origin)
@@ -21,22 +37,38 @@ __attribute__((cold)) static struct site *add_site(struct tracker *tracker,
     site->origin = *origin;
     site->total = total;
     site->account = &tracker->accounts[origin->device][origin->kind];
-    site->next_of_stack = origin->stack->sites;
+    grow_by_load(tracker->site_table ? tracker->site_table->hh.tbl : NULL);
+    HASH_ADD_BYHASHVALUE(hh, tracker->site_table, origin, ORIGIN_BYTES, hash_origin(origin), site);
+    if (!site->hh.tbl) {
+        free(site);
+        return NULL;
+    }
     site->next = tracker->sites;
-    origin->stack->sites = site;
     atomic_signal_fence(memory_order_release);
     tracker->sites = site;
     return site;
 }
 
+/* By value, so that the caller's origin can stay in registers. */
+__attribute__((noinline)) static struct site *look_up_site(struct tracker *tracker,
+                                                           struct origin origin)
+{
+    struct site *site;
+    HASH_FIND_BYHASHVALUE(hh, tracker->site_table, &origin, ORIGIN_BYTES, hash_origin(&origin),
+                          site);
+    return origin.stack->last_site = site ? site : add_site(tracker, &origin);
+}
+
 static struct site *site_of(struct tracker *tracker, const struct origin *origin)
 {
-    for (struct site *site = origin->stack->sites; site; site = site->next_of_stack)
-        if (site->origin.kind == origin->kind && site->origin.scope == origin->scope &&
-            site->origin.device == origin->device && site->origin.context == origin->context &&
-            site->origin.size_unknown == origin->size_unknown)
-            return site;
-    return add_site(tracker, origin);
+    struct site *site = origin->stack->last_site;
+    if (__builtin_expect(
+            site && site->origin.kind == origin->kind && site->origin.scope == origin->scope &&
+                site->origin.device == origin->device && site->origin.context == origin->context &&
+                site->origin.size_unknown == origin->size_unknown,
+            1))
+        return site;
+    return look_up_site(tracker, *origin);
 }
 
 /* A new peak only advances a number. Each site saves its share when it next changes, so the
@@ -98,9 +130,7 @@ static void count_allocation(const struct block *block, uint64_t time_ms)
 
 static bool insert(struct tracker *tracker, struct block *block)
 {
-    UT_hash_table *table = tracker->blocks ? tracker->blocks->hh.tbl : NULL;
-    if (table)
-        table->noexpand = table->num_items < table->num_buckets + table->num_buckets / 4;
+    grow_by_load(tracker->blocks ? tracker->blocks->hh.tbl : NULL);
     // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the anchor keeps the table
     HASH_ADD_BYHASHVALUE(hh, tracker->blocks, key, sizeof block->key, hash_word(block->key), block);
     return block->hh.tbl != NULL;
@@ -244,4 +274,88 @@ void tracker_reset_peak(struct tracker *tracker, int device, uint64_t time_ms)
         tracker->accounts[device][kind].peak_bytes = tracker->accounts[device][kind].live.bytes;
     for (int space = 0; space < SPACE_COUNT; space++)
         mark_peak(&tracker->totals[device][space], time_ms);
+}
+
+static size_t remembered_frees(const struct tracker *tracker)
+{
+    return tracker->freed_count < TRACKER_FREED_MEMORY ? tracker->freed_count
+                                                       : TRACKER_FREED_MEMORY;
+}
+
+static bool is_idle(const struct site *site)
+{
+    return !site->is_recent && !site->live.blocks && !site->reset.blocks &&
+           !tracker_at_peak(site).blocks;
+}
+
+/* The number of bits in its count of short-lived blocks. */
+static int busyness(const struct site *site)
+{
+    return site->brief.blocks ? 64 - __builtin_clzll(site->brief.blocks) : 0;
+}
+
+static int least_busyness_spared(const struct tracker *tracker, size_t spared)
+{
+    size_t counts[64 + 1] = {0};
+    for (const struct site *site = tracker->sites; site; site = site->next)
+        counts[busyness(site)] += is_idle(site);
+    int level = 64;
+    for (; level > 0 && counts[level] <= spared; level--)
+        spared -= counts[level];
+    return level + 1;
+}
+
+static void drop_sites(struct tracker *tracker, size_t spared, bool with_scope)
+{
+    int least = least_busyness_spared(tracker, spared);
+    struct site *dropped_before = tracker->dropped_sites;
+    for (struct site **link = &tracker->sites, *site; (site = *link);) {
+        if (!is_idle(site) || busyness(site) >= least ||
+            (site->origin.scope != NULL) != with_scope) {
+            link = &site->next;
+            continue;
+        }
+        *link = site->next;
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): every listed site is in the table
+        HASH_DELETE(hh, tracker->site_table, site);
+        site->origin.stack->last_site = NULL;
+        site->next_dropped = tracker->dropped_sites;
+        tracker->dropped_sites = site;
+    }
+    for (const struct site *site = tracker->dropped_sites; with_scope && site != dropped_before;
+         site = site->next_dropped) {
+        struct origin origin = site->origin;
+        origin.scope = NULL;
+        struct site *heir = site->brief.blocks ? site_of(tracker, &origin) : NULL;
+        if (heir) {
+            heir->brief.bytes += site->brief.bytes;
+            heir->brief.blocks += site->brief.blocks;
+        }
+    }
+}
+
+void tracker_drop_idle(struct tracker *tracker, size_t spared)
+{
+    for (struct site *site = tracker->sites; site; site = site->next)
+        site->is_recent = false;
+    for (size_t i = 0; i < remembered_frees(tracker); i++)
+        tracker->freed[i].site->is_recent = true;
+    drop_sites(tracker, spared, true);
+    drop_sites(tracker, spared, false);
+}
+
+void tracker_free_dropped(struct tracker *tracker)
+{
+    for (struct site *site; (site = tracker->dropped_sites);) {
+        tracker->dropped_sites = site->next_dropped;
+        free(site);
+    }
+}
+
+void tracker_mark_stacks(const struct tracker *tracker)
+{
+    for (const struct site *site = tracker->sites; site; site = site->next)
+        stack_mark(site->origin.stack);
+    for (size_t i = 0; i < remembered_frees(tracker); i++)
+        stack_mark(tracker->freed[i].freed_at);
 }

@@ -1,7 +1,8 @@
 /* What the program holds: live blocks by key, and counters by site, kind and device. It knows no
  * CUDA. A zeroed tracker is empty. The caller holds one lock over every call.
  *
- * Sites are never freed and their list only grows, so a crash handler can read it unlocked. */
+ * A crash handler can read the list of sites unlocked: a site that is taken off it still leads back
+ * to it, until tracker_free_dropped. */
 #ifndef TRACKER_TRACKER_H
 #define TRACKER_TRACKER_H
 
@@ -35,7 +36,9 @@ struct site {
     uint64_t peak_number;
     struct amount brief;
     struct amount reset; /* never freed, but released with their context */
-    struct site *next_of_stack, *next;
+    struct site *next, *next_dropped;
+    bool is_recent; /* only within tracker_drop_idle */
+    UT_hash_handle hh;
 };
 
 struct block {
@@ -67,7 +70,7 @@ struct total {
 
 struct freed_block {
     uint64_t key, size;
-    const struct site *site;
+    struct site *site;
     struct stack *freed_at;
 };
 
@@ -78,7 +81,7 @@ struct tracker {
     struct block *spare_blocks;
     unsigned spare_count;
     uint64_t last_serial;
-    struct site *sites;
+    struct site *sites, *site_table, *dropped_sites;
     bool incomplete; /* some block or figure could not be recorded */
     struct account accounts[MAX_DEVICES][KIND_COUNT];
     struct total totals[MAX_DEVICES][SPACE_COUNT];
@@ -117,5 +120,21 @@ const struct freed_block *tracker_find_freed(const struct tracker *tracker, uint
 struct amount tracker_at_peak(const struct site *site);
 
 void tracker_reset_peak(struct tracker *tracker, int device, uint64_t time_ms);
+
+static inline size_t tracker_site_count(const struct tracker *tracker)
+{
+    return HASH_COUNT(tracker->site_table);
+}
+
+/* Takes off the list the sites that hold nothing, had no share in a peak and made none of the
+ * remembered frees, except for at most spared of those with the most short-lived blocks. A scope's
+ * short-lived blocks pass to the same stack with no scope. */
+void tracker_drop_idle(struct tracker *tracker, size_t spared);
+
+/* Frees those sites, once no reader can be on one. */
+void tracker_free_dropped(struct tracker *tracker);
+
+/* Marks every stack that the tracker points to. */
+void tracker_mark_stacks(const struct tracker *tracker);
 
 #endif

@@ -1,91 +1,33 @@
 #include "tracker/unwind.h"
 
+#include "tracker/cfi.h"
+#include "tracker/guard.h"
+
 #include <dlfcn.h>
-#include <errno.h>
 #include <execinfo.h>
-#include <linux/futex.h>
 #include <pthread.h>
-#include <stdatomic.h>
-#include <stdbool.h>
-#include <stdint.h>
-#include <stdlib.h>
-#include <sys/syscall.h>
-#include <unistd.h>
+#include <string.h>
 #include <unwind.h>
 
 #if defined(__x86_64__)
-#define ARCH "x86_64"
-#define FRAME_POINTER 6
 static const int saved_registers[] = {3, 12, 13, 14, 15};
 #else
-#define ARCH "aarch64"
-#define FRAME_POINTER 29
 static const int saved_registers[] = {19, 20, 21, 22, 23, 24, 25, 26, 27, 28};
 #endif
 
-enum { UNWIND_BAD_ADDRESS = -8, EARLY_UNWINDS = 32, PROBE_BYTES = 64 << 10 };
-
-/* The start of libunwind's unw_accessors_t, which is part of its ABI. */
-struct accessors {
-    void (*find_proc_info)(void), (*put_unwind_info)(void), (*get_dyn_info_list_addr)(void);
-    int (*access_mem)(void *space, uintptr_t address, uintptr_t *value, int write, void *argument);
+/* libgcc's struct dwarf_eh_bases. */
+struct bases {
+    uintptr_t text, data, function;
 };
-
-static atomic_bool uses_libunwind;
 
 /* Written once, by the first thread to finish unwind_load. What could not be had is NULL. */
 static struct unwinders {
-    int (*libunwind_backtrace)(void **addresses, int most);
-    struct accessors *(*get_accessors)(void *space);
-    void **local_space;
+    const void *(*gcc_find_fde)(uintptr_t address, struct bases *);
     _Unwind_Reason_Code (*gcc_walk)(_Unwind_Trace_Fn, void *);
     _Unwind_Ptr (*gcc_address)(struct _Unwind_Context *);
     _Unwind_Word (*gcc_stack_pointer)(struct _Unwind_Context *);
     _Unwind_Word (*gcc_register)(struct _Unwind_Context *, int);
 } loaded;
-
-/* The kernel reads the word, and then wakes and moves no thread. */
-static bool is_readable(uintptr_t address)
-{
-    int saved = errno;
-    uintptr_t word = address & ~(uintptr_t)3;
-    bool readable =
-        !syscall(SYS_futex, word, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, word, 0) || errno == EAGAIN;
-    errno = saved;
-    return readable;
-}
-
-/* libunwind probes addresses through a pipe that it never checks again, so it would read and
- * write a host's files once the host has closed and reused those descriptors. This replacement
- * needs none. It runs only for frames that libunwind has not cached yet. */
-__attribute__((no_sanitize("address", "thread", "undefined"))) static int
-access_memory(void *space, uintptr_t address, uintptr_t *value, int write, void *argument)
-{
-    (void)space;
-    (void)argument;
-    if (write)
-        *(uintptr_t *)address = *value;
-    else if (is_readable(address))
-        *value = *(uintptr_t *)address;
-    else
-        return UNWIND_BAD_ADDRESS;
-    return 0;
-}
-
-static void load_libunwind(void *(*look_up)(void *handle, const char *name),
-                           struct unwinders *found)
-{
-    /* ThreadSanitizer cannot run libunwind's thread-exit handler. */
-    if (look_up(RTLD_DEFAULT, "__tsan_init"))
-        return;
-    /* Linked or global, libunwind would take over the host's C++ exception handling. */
-    void *library = dlopen("libunwind.so.8", RTLD_NOW | RTLD_LOCAL);
-    if (library) {
-        found->libunwind_backtrace = look_up(library, "unw_backtrace");
-        found->get_accessors = look_up(library, "_U" ARCH "_get_accessors");
-        found->local_space = look_up(library, "_UL" ARCH "_local_addr_space");
-    }
-}
 
 void unwind_load(void *(*look_up)(void *handle, const char *name), bool for_stacks)
 {
@@ -94,16 +36,15 @@ void unwind_load(void *(*look_up)(void *handle, const char *name), bool for_stac
     struct unwinders found = {0};
     void *library = dlopen("libgcc_s.so.1", RTLD_NOW | RTLD_LOCAL), *address;
     if (library) {
+        found.gcc_find_fde = look_up(library, "_Unwind_Find_FDE");
         found.gcc_walk = look_up(library, "_Unwind_Backtrace");
         found.gcc_address = look_up(library, "_Unwind_GetIP");
         found.gcc_stack_pointer = look_up(library, "_Unwind_GetCFA");
         found.gcc_register = look_up(library, "_Unwind_GetGR");
     }
-    if (for_stacks) {
-        load_libunwind(look_up, &found);
-        /* glibc uses the loader at its first call. */
+    /* glibc uses the loader at its first call. */
+    if (for_stacks)
         backtrace(&address, 1);
-    }
     pthread_mutex_lock(&lock);
     if (!is_loaded)
         loaded = found;
@@ -111,37 +52,93 @@ void unwind_load(void *(*look_up)(void *handle, const char *name), bool for_stac
     pthread_mutex_unlock(&lock);
 }
 
-void unwind_prepare(void)
+/* Without the signature that pointer authentication adds. */
+static uintptr_t code_address(uintptr_t saved)
 {
-    if (loaded.libunwind_backtrace && loaded.get_accessors && loaded.local_space) {
-        loaded.get_accessors(*loaded.local_space)->access_mem = access_memory;
-        uses_libunwind = true;
+#if defined(__aarch64__)
+    __asm__("mov x30, %0; hint 7 /* xpaclri */; mov %0, x30" : "+r"(saved) : : "x30");
+#endif
+    return saved;
+}
+
+struct cursor {
+    uintptr_t stack_pointer;
+    uintptr_t return_slot, frame_pointer_slot; /* a slot is 0 where there is none */
+    struct unwind_read *next_read;
+};
+
+__attribute__((no_sanitize("address", "thread"))) static uintptr_t read_slot(struct cursor *cursor,
+                                                                             uintptr_t slot)
+{
+    const uintptr_t *word = (const uintptr_t *)slot;
+    if (cursor->next_read)
+        *cursor->next_read++ = (struct unwind_read){word, *word};
+    return *word;
+}
+
+/* Moves to the caller of the frame that is at address. False if that takes a full unwinder. */
+static bool step_out(struct cursor *cursor, uintptr_t address)
+{
+    struct bases bases;
+    struct cfi_row row;
+    const void *fde = loaded.gcc_find_fde(address - 1, &bases);
+    if (fde && !cfi_read(fde, address - 1 - bases.function, &row))
+        return false;
+    cursor->return_slot = 0;
+    if (!fde || row.return_address.base == CFI_UNDEFINED)
+        return true;
+    bool has_frame_pointer = row.cfa_register == CFI_FRAME_POINTER && cursor->frame_pointer_slot;
+    if (row.return_address.base != CFI_AT_CFA ||
+        (!has_frame_pointer && row.cfa_register != CFI_STACK_POINTER))
+        return false;
+    uintptr_t base =
+        has_frame_pointer ? read_slot(cursor, cursor->frame_pointer_slot) : cursor->stack_pointer;
+    uintptr_t cfa = base + (uintptr_t)row.cfa_offset;
+    if (row.cfa_is_saved)
+        cfa = read_slot(cursor, cfa);
+    cursor->stack_pointer = cfa;
+    cursor->return_slot = cfa + (uintptr_t)row.return_address.offset;
+    if (row.frame_pointer.base == CFI_AT_CFA)
+        cursor->frame_pointer_slot = cfa + (uintptr_t)row.frame_pointer.offset;
+    else if (row.frame_pointer.base == CFI_AT_FRAME_POINTER && has_frame_pointer)
+        cursor->frame_pointer_slot = base + (uintptr_t)row.frame_pointer.offset;
+    else if (row.frame_pointer.base != CFI_UNCHANGED)
+        cursor->frame_pointer_slot = 0;
+    return true;
+}
+
+static unsigned unwind_with_glibc(uintptr_t innermost, uintptr_t *addresses, unsigned most)
+{
+    unsigned depth = (unsigned)backtrace((void **)addresses, (int)most + UNWIND_OWN_FRAMES);
+    unsigned own = 0;
+    while (own < depth && addresses[own] != innermost)
+        own++;
+    own = own < depth ? own : 0;
+    depth = depth - own < most ? depth - own : most;
+    memmove(addresses, addresses + own, depth * sizeof *addresses);
+    return depth;
+}
+
+unsigned unwind_stack(struct unwind_start start, uintptr_t *addresses, unsigned most,
+                      struct unwind_read *reads, unsigned *read_count)
+{
+    struct cursor cursor = {start.stack_pointer, (uintptr_t)&start.record[1],
+                            (uintptr_t)start.record, reads};
+    uintptr_t innermost = code_address(read_slot(&cursor, cursor.return_slot));
+    uintptr_t address = innermost;
+    unsigned depth = 0;
+    while (address) {
+        addresses[depth++] = address;
+        if (depth == most)
+            break;
+        if (!loaded.gcc_find_fde || !start.stack_pointer || !step_out(&cursor, address)) {
+            *read_count = 0;
+            return unwind_with_glibc(innermost, addresses, most);
+        }
+        address = cursor.return_slot ? code_address(read_slot(&cursor, cursor.return_slot)) : 0;
     }
-}
-
-void unwind_forget(void)
-{
-    /* libunwind's cache of frame layouts cannot be flushed. */
-    uses_libunwind = false;
-}
-
-/* The loader allocates libunwind's thread-local data at its first use, and aborts if it cannot. */
-static bool has_host_memory(void)
-{
-    void *volatile probe = malloc(PROBE_BYTES);
-    bool has_memory = probe;
-    free(probe);
-    return has_memory;
-}
-
-int unwind_backtrace(void **addresses, int most)
-{
-    /* libunwind is the faster only once its cache for this thread is warm. */
-    static __thread unsigned unwinds;
-    if (unwinds < EARLY_UNWINDS || (unwinds == EARLY_UNWINDS && has_host_memory()))
-        unwinds++;
-    return (uses_libunwind && unwinds > EARLY_UNWINDS ? loaded.libunwind_backtrace
-                                                      : backtrace)(addresses, most);
+    *read_count = reads ? (unsigned)(cursor.next_read - reads) : 0;
+    return depth;
 }
 
 struct walk {
@@ -155,7 +152,7 @@ static _Unwind_Reason_Code step(struct _Unwind_Context *context, void *data)
     struct unwind_frame frame = {
         loaded.gcc_address(context), loaded.gcc_stack_pointer(context), 0, {0}};
     if (frame.address)
-        frame.frame_pointer = loaded.gcc_register(context, FRAME_POINTER);
+        frame.frame_pointer = loaded.gcc_register(context, CFI_FRAME_POINTER);
     for (size_t i = 0; frame.address && i < sizeof saved_registers / sizeof *saved_registers; i++)
         frame.saved_registers[i] = loaded.gcc_register(context, saved_registers[i]);
     return walk->visit(&frame, walk->data) ? _URC_NO_REASON : _URC_END_OF_STACK;
@@ -163,6 +160,8 @@ static _Unwind_Reason_Code step(struct _Unwind_Context *context, void *data)
 
 void unwind_walk(bool (*visit)(const struct unwind_frame *frame, void *data), void *data)
 {
+    guard_enter();
     if (loaded.gcc_walk)
         loaded.gcc_walk(step, &(struct walk){visit, data});
+    guard_leave();
 }

@@ -4,8 +4,7 @@ PRELOAD_OUT := $(B)/tests/preload
 PRELOAD_PROGRAMS := $(addprefix $(PRELOAD_OUT)/,driver driver-stripped loader runtime-static \
 	runtime-shared api c99)
 PRELOAD_LIBRARIES := $(addprefix $(PRELOAD_OUT)/,plugin-12.so plugin-13.so libcublas.so \
-	free_wrapper.so chain-1.so chain-2.so chain-3.so lookalike.so failing_malloc.so \
-	libunwind.so.8)
+	free_wrapper.so chain-1.so chain-2.so chain-3.so lookalike.so failing_malloc.so)
 
 # Each file in hosts/ is a program of its own, and each in plugins/ a library for one to load.
 PRELOAD_HOSTS := $(patsubst tests/preload/%.c,$(PRELOAD_OUT)/%,$(wildcard tests/preload/hosts/*.c))
@@ -90,7 +89,3 @@ $(addprefix $(PRELOAD_OUT)/,chain-1.so chain-2.so chain-3.so): $(PRELOAD_OBJ)/li
 $(addprefix $(PRELOAD_OUT)/,free_wrapper.so lookalike.so failing_malloc.so): $(PRELOAD_OUT)/%.so: \
 		$(PRELOAD_OBJ)/libraries/%.o
 	$(PRELOAD_LINK) -shared -ldl
-
-# Empty. Preloaded, it hides the real one, and leaves glibc's unwinder.
-$(PRELOAD_OUT)/libunwind.so.8:
-	mkdir -p $(@D) && $(CC) $(LDFLAGS) -shared -Wl,-soname,$(@F) -o $@ -x c /dev/null

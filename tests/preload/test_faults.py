@@ -7,9 +7,7 @@ from tests.preload.support import BUILT, SANITIZED, Case, needs_plain_build, sho
 
 # Starting a process costs many times more under an emulator or a sanitizer.
 STRIDE = 7 if harness.EMULATOR or SANITIZED else 1
-# The empty libunwind keeps out the real one, whose thread-local data the loader allocates: glibc
-# ends the process when that fails, as it does for the CUDA driver's own.
-FAILING_MALLOC = (BUILT / "failing_malloc.so", BUILT / "libunwind.so.8")
+FAILING_MALLOC = (BUILT / "failing_malloc.so",)
 ALLOCATIONS_AT_EXIT = 10
 
 

@@ -1,44 +1,31 @@
-"""Stacks are right with either unwinder, however hot, and in Python."""
+"""Stacks are right however hot or odd, and in Python."""
 
-import ctypes.util
 import sys
 from pathlib import Path
 
 from tests import harness
-from tests.preload.support import (
-    BUILT,
-    SANITIZERS,
-    Case,
-    functions,
-    needs_native,
-    needs_plain_build,
-    row_of,
-    shown,
-)
+from tests.preload.support import Case, functions, needs_native, needs_plain_build, row_of, shown
 
-UNWINDERS = {"default": (harness.LIBRARY,), "glibc": (harness.LIBRARY, BUILT / "libunwind.so.8")}
 PYTHON_HOST = "tests/preload/programs/python_host.py"
 
 
 class Stacks(Case):
     @needs_native
-    def test_libunwind_is_loaded_unless_hidden(self):
-        if "thread" in SANITIZERS:
-            self.skipTest("the library leaves libunwind alone under ThreadSanitizer")
-        if not ctypes.util.find_library("unwind"):
-            self.skipTest("libunwind is not installed, so every test uses glibc's unwinder")
-        for name, expected in ("default", 1), ("glibc", 0):
-            result = self.play("driver", "which_unwinder", preload=UNWINDERS[name])
-            self.assertEqual(shown(result, "libunwind"), [expected])
+    def test_libunwind_is_left_alone(self):
+        self.assertEqual(shown(self.play("driver", "find_libunwind"), "libunwind"), [0])
 
     def test_alternating_callers_depths_and_frame_sizes(self):
-        for name, preload in UNWINDERS.items():
-            for threads, each in (1, 12000), (4, 3000):
-                with self.subTest(name, threads=threads):
-                    result = self.play(
-                        "driver", "alternating_routes", threads, each, preload=preload
-                    )
-                    self.check_routes(result.report["leaks"], threads * each)
+        for threads, each in (1, 12000), (4, 3000):
+            with self.subTest(threads=threads):
+                result = self.play("driver", "alternating_routes", threads, each)
+                self.check_routes(result.report["leaks"], threads * each)
+
+    def test_realigned_and_signal_frames(self):
+        leaks = self.play("driver", "odd_frames").report["leaks"]
+        realigned, handled = (functions(row_of(leaks, bytes=n)["stack"]) for n in (10000, 20000))
+        self.assertEqual(realigned[2:5], ["from_left", "realigned", "odd_frames"])
+        self.assertEqual(handled[2:4], ["from_right", "on_signal"])
+        self.assertIn("odd_frames", handled)
 
     def check_routes(self, leaks, total):
         self.assertEqual((len(leaks), sum(leak["blocks"] for leak in leaks)), (8, total))
@@ -51,11 +38,10 @@ class Stacks(Case):
             self.assertEqual(functions(leak["stack"]), expected)
 
     def test_depth(self):
-        for name, preload in UNWINDERS.items():
-            for depth, frames in ("", 32), (0, 0), (1, 1), (5, 5), (128, 65):
-                with self.subTest(name, depth=depth):
-                    result = self.play("driver", "deep_stack", preload=preload, STACK_DEPTH=depth)
-                    self.assertEqual(len(result.report["leaks"][0]["stack"]), frames)
+        for depth, frames in ("", 32), (0, 0), (1, 1), (5, 5), (128, 65):
+            with self.subTest(depth=depth):
+                result = self.play("driver", "deep_stack", STACK_DEPTH=depth)
+                self.assertEqual(len(result.report["leaks"][0]["stack"]), frames)
 
     def test_exceptions_and_thread_exit_still_unwind(self):
         result = self.play("runtime-shared", "unwinding_still_works")
@@ -65,16 +51,11 @@ class Stacks(Case):
     def test_host_that_closes_and_reuses_descriptors(self):
         victim, trace = self.folder / "victim", self.folder / "trace.csv"
         victim.write_text("the host's data")
-        for name, preload in UNWINDERS.items():
-            with self.subTest(name):
-                trace.unlink(missing_ok=True)
-                result = self.play(
-                    "driver", "reused_descriptors", victim, preload=preload, TRACE=trace
-                )
-                self.assertEqual(victim.read_text(), "the host's data")
-                stack = row_of(result.report["leaks"], bytes=202)["stack"]
-                self.assertIn("reused_descriptors", functions(stack))
-                self.assertEqual(len(trace.read_text().splitlines()), 1 + 2 + 2 * 2000)
+        result = self.play("driver", "reused_descriptors", victim, TRACE=trace)
+        self.assertEqual(victim.read_text(), "the host's data")
+        stack = row_of(result.report["leaks"], bytes=202)["stack"]
+        self.assertIn("reused_descriptors", functions(stack))
+        self.assertEqual(len(trace.read_text().splitlines()), 1 + 2 + 2 * 2000)
 
 
 @needs_native

@@ -134,6 +134,56 @@ TEST(the_freed_ring_keeps_the_latest_frees)
     assert_null(tracker_find_freed(tracker, 1));
 }
 
+static struct site *find_site(const struct tracker *tracker, const struct origin *origin)
+{
+    struct site *site = tracker->sites;
+    while (site && (site->origin.stack != origin->stack || site->origin.scope != origin->scope))
+        site = site->next;
+    return site;
+}
+
+static void churn(struct tracker *tracker, const struct origin *origin, unsigned blocks)
+{
+    while (blocks--)
+        tracker_remove(tracker, add(tracker, 1, 1, origin), &stack_none, 0);
+}
+
+TEST(only_sites_that_no_report_needs_are_dropped)
+{
+    enum { LIVE, RESET, AT_PEAK, BUSY, IDLE, RECENT, ROLES, SCOPES = 1000 };
+    struct tracker *tracker = keep(sizeof *tracker);
+    struct origin origins[ROLES];
+    for (int role = 0; role < ROLES; role++)
+        origins[role] = fresh_origin(KIND_DEVICE, 0);
+    tracker_remove(tracker, add(tracker, 2, GIB, &origins[AT_PEAK]), &stack_none, 1000);
+    add(tracker, 3, 1, &origins[LIVE]);
+    tracker_remove_reset(tracker, add(tracker, 4, 1, &origins[RESET]), 0);
+    churn(tracker, &origins[IDLE], 1);
+    struct origin scoped = origins[BUSY];
+    const char *names = keep(SCOPES);
+    for (scoped.scope = names; scoped.scope < names + SCOPES; scoped.scope++)
+        churn(tracker, &scoped, 2);
+    churn(tracker, &origins[RECENT], TRACKER_FREED_MEMORY);
+    assert_int_equal(tracker_site_count(tracker), ROLES - 1 + SCOPES);
+
+    tracker_drop_idle(tracker, 0);
+    tracker_free_dropped(tracker);
+    for (int role = 0; role < ROLES; role++)
+        assert_int_equal(find_site(tracker, &origins[role]) != NULL, role != IDLE && role != BUSY);
+
+    for (scoped.scope = names; scoped.scope < names + SCOPES; scoped.scope++)
+        churn(tracker, &scoped, 2);
+    churn(tracker, &origins[IDLE], 1);
+    churn(tracker, &origins[RECENT], TRACKER_FREED_MEMORY);
+    tracker_drop_idle(tracker, 1);
+    tracker_free_dropped(tracker);
+    assert_int_equal(tracker_site_count(tracker), ROLES - 1);
+    assert_amount(find_site(tracker, &origins[BUSY])->brief, 2UL * SCOPES, 2UL * SCOPES);
+    tracker_mark_stacks(tracker);
+    for (int role = 0; role < ROLES; role++)
+        assert_int_equal(origins[role].stack->is_marked, role != IDLE);
+}
+
 /* Enough blocks that the table grows. Returns false if no allocation failed. */
 static bool survive_host_failure(unsigned nth)
 {
@@ -224,7 +274,7 @@ static void compare(const struct tracker *tracker, const struct model *model)
     struct amount all = {0};
     for (int i = 0; i < ORIGINS; i++) {
         const struct origin *origin = &model->origins[i];
-        const struct site *site = origin->stack->sites;
+        const struct site *site = origin->stack->last_site;
         enum space space = space_of(origin->kind);
         struct amount none = {0}, live = model->live[i], at_peak = model->at_peak[i];
         assert_amount(site ? site->live : none, live.bytes, live.blocks);
@@ -334,6 +384,7 @@ int main(void)
         cmocka_unit_test(a_context_reset_is_not_a_free),
         cmocka_unit_test(short_lives_are_told_from_long_ones_when_the_clock_passes_32_bits),
         cmocka_unit_test(the_freed_ring_keeps_the_latest_frees),
+        cmocka_unit_test(only_sites_that_no_report_needs_are_dropped),
         cmocka_unit_test(each_host_allocation_can_fail),
         cmocka_unit_test(the_peak_breakdown_equals_a_brute_force_one),
         cmocka_unit_test(an_interval_keeps_its_highest_and_last_marks),

@@ -1,8 +1,9 @@
-/* Work for the unwinders. */
+/* Work for the unwinder. */
 #include "device.h"
 
 #include <alloca.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -72,7 +73,33 @@ SCENARIO(deep_stack)
     from_left(&(struct route){.depth = 60});
 }
 
-SCENARIO(which_unwinder)
+/* With both, gcc keeps the old stack pointer in the frame, and says so in an expression. */
+static NOINLINE void realigned(struct route *route)
+{
+    _Alignas(64) char aligned[64];
+    escaped = aligned;
+    escaped = alloca(route->padding + 1);
+    from_left(route);
+    escaped = NULL;
+}
+
+static void on_signal(int number)
+{
+    (void)number;
+    from_right(&(struct route){0});
+}
+
+SCENARIO(odd_frames)
+{
+    use_gpu(0);
+    MUST(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_signal}, NULL));
+    for (volatile size_t i = 0; i < 100; i++) {
+        realigned(&(struct route){.padding = i % 10 * 16});
+        MUST(raise(SIGUSR1));
+    }
+}
+
+SCENARIO(find_libunwind)
 {
     char line[4096];
     bool found = false;
@@ -81,7 +108,7 @@ SCENARIO(which_unwinder)
     FILE *maps = fopen("/proc/self/maps", "r");
     CHECK(maps);
     while (fgets(line, sizeof line, maps))
-        found |= strstr(line, "/libunwind.so.8") && !strstr(line, "/preload/");
+        found |= strstr(line, "/libunwind.so.8") != NULL;
     fclose(maps);
     show("libunwind", found);
 }
