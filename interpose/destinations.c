@@ -1,6 +1,7 @@
 #include "interpose/destinations.h"
 
 #include "interpose/values.h"
+#include "report/streams.h"
 #include "report/strings.h"
 #include "report/writer.h"
 
@@ -28,6 +29,7 @@ void destinations_note_start(void)
     if (start_time.tv_sec)
         return;
     clock_gettime(CLOCK_REALTIME, &start_time);
+    streams_note_start();
     if (!getcwd(start_folder, sizeof start_folder))
         start_folder[0] = '\0';
 }
@@ -96,8 +98,9 @@ static uint64_t hash_text(const char *text)
  * crash. The socket never listens. */
 static bool take_claim(const char *path)
 {
-    int descriptor =
-        claim_count < MOST_CLAIMS ? socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0) : -1;
+    int descriptor = claim_count < MOST_CLAIMS
+                         ? streams_avoid(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0))
+                         : -1;
     if (descriptor < 0)
         return true;
     struct sockaddr_un address = {.sun_family = AF_UNIX};

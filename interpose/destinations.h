@@ -4,7 +4,7 @@
 
 #include <limits.h>
 
-/* Notes the time and the working directory, from the constructor. */
+/* Notes the time, the working directory and the standard streams, from the constructor. */
 void destinations_note_start(void);
 
 /* Expands %p, %h and %r into path, and makes it absolute. "", "stdout" and "stderr" stay. */

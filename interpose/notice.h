@@ -2,7 +2,8 @@
 #ifndef INTERPOSE_NOTICE_H
 #define INTERPOSE_NOTICE_H
 
-/* Prints the line to stderr now, and keeps it for the report to repeat. Both are capped. */
+/* Prints the line to stderr now, and keeps it for the report to repeat. Both are capped.
+ * A stderr that is closed or stalled misses the line. */
 void notice(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* For the report alone. */

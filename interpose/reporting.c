@@ -3,7 +3,9 @@
 #include "cudapool.h"
 #include "interpose/arenas.h"
 #include "interpose/books.h"
+#include "interpose/coverage.h"
 #include "interpose/destinations.h"
+#include "interpose/freeze.h"
 #include "interpose/notice.h"
 #include "interpose/options.h"
 #include "interpose/session.h"
@@ -12,6 +14,7 @@
 #include "report/digest.h"
 #include "report/json.h"
 #include "report/output.h"
+#include "report/streams.h"
 #include "report/strings.h"
 #include "report/text.h"
 #include "report/trace.h"
@@ -24,6 +27,9 @@
 #include <unistd.h>
 
 enum { LOCK_PATIENCE_MS = 30000, BOOKS_PATIENCE_MS = 500, STACK_BYTES = 4 << 20 };
+
+/* How long a reader may take nothing. After a fatal signal every wait is short. */
+enum { READER_PATIENCE_MS = 5000, DYING_READER_PATIENCE_MS = 250, DYING_BOOKS_PATIENCE_MS = 20 };
 
 enum { USUAL_DEVICE_PAIR_NS = 100000, USUAL_PINNED_PAIR_NS = 1000000 };
 
@@ -39,6 +45,14 @@ static struct {
 } setup;
 
 static atomic_bool is_reporting;
+
+/* Set by a fatal signal. */
+static atomic_bool is_dying, is_alone, keeps_books;
+
+static int reader_patience_ms(void)
+{
+    return is_dying ? DYING_READER_PATIENCE_MS : READER_PATIENCE_MS;
+}
 
 /* The report in progress. */
 static struct {
@@ -142,7 +156,8 @@ static void add_supply(struct snapshot *snapshot, enum kind kind, int device,
  * even so. */
 static void copy_books(struct snapshot *snapshot)
 {
-    bool is_locked = books_lock_within(BOOKS_PATIENCE_MS);
+    bool takes_lock = !is_dying && books_lock_within(BOOKS_PATIENCE_MS);
+    bool is_locked = takes_lock || keeps_books;
     snapshot_add_tracker(snapshot, &books.tracker);
     snapshot_add_faults(snapshot, &books.faults);
     for (int device = 0; device < MAX_DEVICES; device++)
@@ -154,8 +169,14 @@ static void copy_books(struct snapshot *snapshot)
             row->limit_bytes = books.devices[row->device].limit;
             row->capacity_bytes = books.devices[row->device].capacity;
         }
-    if (is_locked)
+    if (takes_lock)
         books_unlock();
+}
+
+static void clear_job(void)
+{
+    symbols_forget();
+    arena_clear();
 }
 
 static void run_job(void)
@@ -168,8 +189,7 @@ static void run_job(void)
         snapshot_add_text(&snapshot->warnings, NULL, text);
     copy_books(snapshot);
     job.use(snapshot, job.data);
-    symbols_forget();
-    arena_clear();
+    clear_job();
 }
 
 static bool lock_reports(void)
@@ -218,6 +238,10 @@ static void digest(struct snapshot *snapshot)
     digest_history(snapshot);
     advice_add(snapshot);
     snapshot->incomplete |= arena_ran_out();
+    snapshot->not_checked = coverage_gap();
+    if (!snapshot->not_checked && snapshot->incomplete)
+        snapshot->not_checked =
+            "the report is incomplete, as host memory ran out or a query to the driver failed";
 }
 
 static int write_to(const char *path, bool as_json, const struct snapshot *snapshot)
@@ -227,7 +251,8 @@ static int write_to(const char *path, bool as_json, const struct snapshot *snaps
     int error = output_open(&output, path);
     if (error)
         return error;
-    struct writer out = {buffer, sizeof buffer, .descriptor = output.descriptor};
+    struct writer out = {buffer, sizeof buffer, .descriptor = output.descriptor,
+                         .patience_ms = reader_patience_ms()};
     if (as_json)
         json_write(&out, snapshot);
     else
@@ -246,17 +271,31 @@ static void write_or_fall_back(const char *path, bool as_json, const struct snap
 
 static void end_trace(void)
 {
-    if (!*setup.trace || !books_lock_within(BOOKS_PATIENCE_MS))
+    if (!atomic_exchange(&books.is_tracing, false))
         return;
-    int error = books.is_tracing ? trace_close() : 0;
-    books.is_tracing = false;
-    books_unlock();
-    complain_of_trace(error);
+    uint64_t lost_rows;
+    complain_of_trace(trace_close(reader_patience_ms(), is_alone, &lost_rows));
+    if (lost_rows)
+        notice("the trace lacks its last %s row%s", count_label(lost_rows).text, plural(lost_rows));
+}
+
+/* The lock is taken first, so that no thread stops half-way through a change, and is kept, since a
+ * stopped thread may be next in line for it. */
+static void stop_the_program(void)
+{
+    keeps_books = !this_thread.holds_books && books_lock_within(DYING_BOOKS_PATIENCE_MS);
+    is_dying = true;
+    is_alone = freeze_other_threads();
+    /* Another thread's report will never finish. */
+    if (is_alone && is_reporting && !this_thread.in_report) {
+        clear_job();
+        is_reporting = false;
+    }
 }
 
 struct outcome {
     int signal;
-    bool leaked;
+    bool fails_gate;
 };
 
 static void write_all(struct snapshot *snapshot, void *data)
@@ -266,17 +305,23 @@ static void write_all(struct snapshot *snapshot, void *data)
     digest(snapshot);
     write_or_fall_back(setup.json, true, snapshot);
     write_or_fall_back(setup.text, false, snapshot);
-    outcome->leaked = snapshot->leaked.blocks > 0;
+    outcome->fails_gate = snapshot->leaked.blocks || snapshot->not_checked;
 }
 
 bool reporting_write_all(enum ending ending, int signal)
 {
-    struct outcome outcome = {signal, false};
+    struct outcome outcome = {signal, coverage_gap() != NULL};
+    if (ending == ENDED_BY_SIGNAL)
+        stop_the_program();
+    if (ending != ENDED_BY_REQUEST && same_text(setup.text, "stderr") &&
+        stream_was_closed(STDERR_FILENO))
+        notice_remember("there is no text report, because the program closed or replaced stderr. "
+                        "CUDAPOOL_REPORT can name a file");
     if (ending != ENDED_BY_REQUEST)
         end_trace();
     if (*setup.text || *setup.json || options.leak_exit_code)
         reporting_with_snapshot(ending, write_all, &outcome);
-    return outcome.leaked;
+    return outcome.fails_gate;
 }
 
 struct order {

@@ -8,8 +8,9 @@
 /* Claims the output files, opens the trace and reads the suppressions. */
 void reporting_begin(void);
 
-/* Writes the text and JSON reports, and unless it is a request ends the trace. True if anything
- * has leaked. */
+/* Writes the text and JSON reports, and unless it is a request ends the trace. True if a leak gate
+ * should fail: something has leaked, or the run was not checked. With ENDED_BY_SIGNAL it first
+ * stops every other thread for good, so the caller must end the process. */
 bool reporting_write_all(enum ending ending, int signal);
 
 /* Returns 0 or an errno. */

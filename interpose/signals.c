@@ -18,8 +18,12 @@ typedef void handler(int number, siginfo_t *info, void *context);
 static const int faults[] = {SIGABRT, SIGSEGV, SIGBUS, SIGFPE, SIGILL};
 static const int interruptions[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGXCPU};
 
+/* Nothing else sends this one, unlike SIGALRM. */
+enum { DEADLINE_SIGNAL = SIGSTKFLT, DEADLINE_SECONDS = 5 };
+
 static sem_t requests;
 static pid_t owner;
+static atomic_int fatal_signal; /* the first to arrive */
 
 static bool is_handled_by(int number, handler *function)
 {
@@ -32,19 +36,62 @@ static void restore_default(int number)
     sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
 }
 
-static void report_and_end(int number, const siginfo_t *info)
+static void unblock(int number)
 {
-    static atomic_int state; /* 0, then 1 while the report is written, then 2 */
-    int untouched = 0;
+    sigset_t one;
+    sigemptyset(&one);
+    sigaddset(&one, number);
+    pthread_sigmask(SIG_UNBLOCK, &one, NULL);
+}
+
+static void abandon_report(int number)
+{
+    (void)number;
+    restore_default(fatal_signal);
+    unblock(fatal_signal);
+    (void)raise(fatal_signal);
+    /* A container's first process outlives that, but its threads have been stopped. */
+    _exit(128 + fatal_signal);
+}
+
+/* A report that hangs or crashes still ends in the first signal. That one cannot itself be the
+ * timer's: it stays blocked, because timeout and others send it twice. */
+static void set_deadline(void)
+{
+    static const int escapes[] = {DEADLINE_SIGNAL, SIGSEGV, SIGBUS};
+    for (size_t i = 0; i < sizeof escapes / sizeof *escapes; i++)
+        if (escapes[i] != fatal_signal) {
+            sigaction(escapes[i], &(struct sigaction){.sa_handler = abandon_report}, NULL);
+            unblock(escapes[i]);
+        }
+    /* Before glibc 2.34 the wrappers are in librt. */
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = DEADLINE_SIGNAL};
+    struct itimerspec when = {.it_value.tv_sec = DEADLINE_SECONDS};
+    int timer;
+    if (!syscall(SYS_timer_create, CLOCK_MONOTONIC, &event, &timer))
+        syscall(SYS_timer_settime, timer, 0, &when, NULL);
+}
+
+static void report_and_end(int number, const siginfo_t *info, ucontext_t *context)
+{
     /* After vfork or a raw clone no fork handler has run. */
-    bool is_ours = !session_is_forked && getpid() == owner;
-    if (is_ours && atomic_compare_exchange_strong(&state, &untouched, 1)) {
+    if (!session_is_forked && getpid() == owner) {
+        /* Or the handler's own system calls could act on a cancellation. */
+        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
+        if (!atomic_compare_exchange_strong(&fatal_signal, &(int){0}, number))
+            for (;;)
+                pause();
+        set_deadline();
         reporting_write_all(ENDED_BY_SIGNAL, number);
-        state = 2;
+        /* Another that came meanwhile would be delivered first, if its number is lower. */
+        for (int other = 1; other < SIGRTMIN; other++)
+            if (other != number && other != DEADLINE_SIGNAL)
+                sigaction(other, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
     }
-    for (int waited = 0; is_ours && state == 1 && waited < 1000; waited++)
-        nanosleep(&(struct timespec){.tv_nsec = 10000000}, NULL);
     restore_default(number);
+    /* After sigsuspend or ppoll, the mask that comes back may block it. */
+    if (context)
+        sigdelset(&context->uc_sigmask, number);
     /* A faulting instruction runs again, so the core file is the one that there would have been. */
     bool recurs = info && info->si_code > 0 && (number == SIGSEGV || number == SIGBUS);
     if (!recurs)
@@ -53,19 +100,25 @@ static void report_and_end(int number, const siginfo_t *info)
 
 static void on_fault(int number, siginfo_t *info, void *context)
 {
-    (void)context;
     /* A handler that chains to this one may not pass info on. */
-    report_and_end(number, is_handled_by(number, on_fault) ? info : NULL);
+    if (!is_handled_by(number, on_fault)) {
+        report_and_end(number, NULL, NULL);
+        return;
+    }
+    /* A container's first process ignores one that was sent, though its own abort goes on. */
+    bool is_ignored =
+        getpid() == 1 && info->si_code <= 0 && !(number == SIGABRT && info->si_pid == 1);
+    if (!is_ignored)
+        report_and_end(number, info, context);
 }
 
 static void on_interruption(int number, siginfo_t *info, void *context)
 {
     (void)info;
-    (void)context;
     int saved = errno;
     /* A handler that chains to its predecessor does not expect that to end the program. */
     if (is_handled_by(number, on_interruption))
-        report_and_end(number, NULL);
+        report_and_end(number, NULL, context);
     errno = saved;
 }
 

@@ -1,5 +1,6 @@
 #include "report/output.h"
 
+#include "report/streams.h"
 #include "report/strings.h"
 #include "report/writer.h"
 
@@ -12,11 +13,21 @@
 
 enum { MOST_LINKS = 16, NAME_TRIES = 100 };
 
-/* Renaming over a file that the program is printing to would lose what it printed. */
-static int standard_stream_of(const char *path)
+static int standard_stream_named(const char *path)
 {
-    if (!strcmp(path, "stdout") || !strcmp(path, "stderr"))
-        return !strcmp(path, "stdout") ? STDOUT_FILENO : STDERR_FILENO;
+    static const char *const names[][2] = {{"stdout", "stderr"},
+                                           {"/dev/stdout", "/dev/stderr"},
+                                           {"/dev/fd/1", "/dev/fd/2"},
+                                           {"/proc/self/fd/1", "/proc/self/fd/2"}};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        for (int stream = 0; stream < 2; stream++)
+            if (!strcmp(path, names[i][stream]))
+                return STDOUT_FILENO + stream;
+    return -1;
+}
+
+static int standard_stream_on(const char *path)
+{
     struct stat file, stream;
     if (stat(path, &file))
         return -1;
@@ -47,7 +58,7 @@ static int open_in_place(struct output *output)
 {
     /* Without O_NONBLOCK, a pipe that nobody reads would hang the program. */
     output->descriptor =
-        open(output->path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+        streams_avoid(open(output->path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK));
     return output->descriptor < 0 ? errno : 0;
 }
 
@@ -61,7 +72,7 @@ static int open_beside(struct output *output)
         if (name.error)
             return name.error;
         output->descriptor =
-            open(output->unfinished, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+            streams_avoid(open(output->unfinished, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
         if (output->descriptor >= 0)
             break;
         if (errno != EEXIST || i == NAME_TRIES)
@@ -73,12 +84,18 @@ static int open_beside(struct output *output)
 int output_open(struct output *output, const char *path)
 {
     output->unfinished[0] = '\0';
-    output->descriptor = standard_stream_of(path);
+    output->descriptor = standard_stream_named(path);
     output->is_borrowed = output->descriptor >= 0;
     struct writer copy = writer_for_string(output->path, PATH_MAX);
     put(&copy, path);
     if (output->is_borrowed || copy.error)
         return copy.error;
+    /* Renaming over a file that the program is printing to would lose what it printed. */
+    int stream = standard_stream_on(path);
+    if (stream >= 0) {
+        output->descriptor = fcntl(stream, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+        return output->descriptor < 0 ? errno : 0;
+    }
     struct stat file;
     bool exists = !stat(path, &file);
     bool is_descriptor = starts_with(path, "/dev/fd/") || starts_with(path, "/proc/self/fd/");
@@ -128,6 +145,7 @@ const char *error_text(int error)
         [ENXIO] = "Nothing reads this pipe",
         [EAGAIN] = "The reader is stalled",
         [EBADF] = "The file was closed",
+        [EINTR] = "A signal interrupted the write",
         [EBUSY] = "Device or resource busy",
         [ENOMEM] = "Host memory ran out",
     };

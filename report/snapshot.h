@@ -65,6 +65,7 @@ struct site_row {
     struct origin origin;
     struct chain chain;
     struct amount amount;
+    unsigned hash;
     bool released_by_reset;
     const char *excuse; /* the owner of kept memory, or the pattern of a suppressed leak */
 };
@@ -100,6 +101,7 @@ struct snapshot {
     unsigned stack_depth;
     bool pytorch_caches;
     bool incomplete;
+    const char *not_checked; /* why an absence of leaks proves nothing, or NULL */
     struct text_row *options, *warnings;
     struct arena_row *arenas;
 

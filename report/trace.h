@@ -1,8 +1,9 @@
-/* The event trace, in RMM's CSV log format. It keeps one fixed buffer. The caller holds one lock
- * over every call, which also puts the events in order. */
+/* The event trace, in RMM's CSV log format. Rows gather in memory under the caller's lock, which
+ * puts them in order, and are written without it. */
 #ifndef REPORT_TRACE_H
 #define REPORT_TRACE_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum trace_action { TRACE_ALLOCATE, TRACE_FREE, TRACE_FAILURE };
@@ -18,13 +19,18 @@ struct trace_event {
     uint64_t address, size, stream;
 };
 
-/* These two return 0 or an errno. Until it is closed, the trace has a temporary name. */
+/* Returns 0 or an errno. Until it is closed, the trace has a temporary name. */
 int trace_open(const char *path);
-int trace_close(void);
 
+/* Needs the lock, and touches only memory. */
 void trace_write(int thread, const struct trace_event *event);
 
-/* Writes out what has gathered. Call it without the lock. */
+/* Writes out what has gathered. Call it without the lock. A thread that is adding rows faster than
+ * the reader takes them waits here, unless the reader has stalled. */
 void trace_drain(void);
+
+/* Call it once, without the lock. is_alone says that no other thread will run again. Returns 0 or
+ * an errno, and how many rows are missing from the trace's end. */
+int trace_close(int patience_ms, bool is_alone, uint64_t *lost_rows);
 
 #endif

@@ -1,31 +1,56 @@
 #include "report/writer.h"
 
+#include "report/streams.h"
+
 #include <errno.h>
+#include <limits.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
-static int write_until_done(int descriptor, const char *bytes, size_t count)
+enum { MOMENT_MS = 50 };
+
+static int64_t time_ms(void)
 {
-    while (count) {
-        ssize_t written = write(descriptor, bytes, count);
-        if (written >= 0) {
-            bytes += written;
-            count -= (size_t)written;
-        } else if (errno == EAGAIN) {
-            if (poll(&(struct pollfd){.fd = descriptor, .events = POLLOUT}, 1, 10000) == 0)
-                return EAGAIN;
-        } else if (errno != EINTR) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+/* O_NONBLOCK on a standard stream would change the program's own writes. But a pipe that polls
+ * as ready takes PIPE_BUF bytes at once. */
+static int write_until_done(int descriptor, const char *bytes, size_t count, size_t *done,
+                            int patience_ms)
+{
+    struct stat file;
+    if (fstat(descriptor, &file))
+        return EBADF;
+    size_t most = S_ISREG(file.st_mode) ? count : PIPE_BUF;
+    for (int64_t deadline = time_ms() + patience_ms; *done < count;) {
+        int64_t left_ms = deadline - time_ms();
+        struct pollfd wanted = {.fd = descriptor, .events = POLLOUT};
+        int ready = poll(&wanted, 1, left_ms > 0 ? (int)left_ms : 0);
+        size_t part = count - *done < most ? count - *done : most;
+        ssize_t written = ready > 0 ? write(descriptor, bytes + *done, part) : ready;
+        if (written > 0) {
+            *done += (size_t)written;
+            deadline = time_ms() + patience_ms;
+        } else if (written < 0 && errno != EINTR && errno != EAGAIN) {
             return errno;
+        } else if (left_ms <= 0) {
+            return EAGAIN;
         }
     }
     return 0;
 }
 
-int write_fully(int descriptor, const void *bytes, size_t count)
+static int write_without_signals(int descriptor, const char *bytes, size_t count, size_t *done,
+                                 int patience_ms)
 {
     sigset_t signals, before, pending;
     sigemptyset(&signals);
@@ -36,7 +61,7 @@ int write_fully(int descriptor, const void *bytes, size_t count)
     /* The caller may hold a lock. */
     int cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    int error = write_until_done(descriptor, bytes, count);
+    int error = write_until_done(descriptor, bytes, count, done, patience_ms);
     int raised = error == EPIPE ? SIGPIPE : error == EFBIG ? SIGXFSZ : 0;
     if (raised && !sigismember(&pending, raised)) {
         sigemptyset(&signals);
@@ -48,6 +73,18 @@ int write_fully(int descriptor, const void *bytes, size_t count)
     return error;
 }
 
+int write_rest(int descriptor, const char *bytes, size_t count, size_t *done, int patience_ms)
+{
+    if (stream_was_closed(descriptor))
+        return EBADF;
+    return write_without_signals(descriptor, bytes, count, done, patience_ms);
+}
+
+int write_fully(int descriptor, const void *bytes, size_t count)
+{
+    return write_without_signals(descriptor, bytes, count, &(size_t){0}, MOMENT_MS);
+}
+
 struct writer writer_for_string(char *buffer, size_t capacity)
 {
     buffer[0] = '\0';
@@ -57,7 +94,8 @@ struct writer writer_for_string(char *buffer, size_t capacity)
 int writer_flush(struct writer *writer)
 {
     if (!writer->error && writer->used)
-        writer->error = write_fully(writer->descriptor, writer->buffer, writer->used);
+        writer->error = write_rest(writer->descriptor, writer->buffer, writer->used, &(size_t){0},
+                                   writer->patience_ms ? writer->patience_ms : MOMENT_MS);
     writer->used = 0;
     return writer->error;
 }

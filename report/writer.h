@@ -15,6 +15,7 @@ struct writer {
     int descriptor; /* -1: the buffer is a string, and what does not fit is dropped */
     int error;      /* the errno of the first failed write */
     enum escape escape;
+    int patience_ms; /* for a reader that takes nothing; 0 is a moment, as suits a message */
 };
 
 struct writer writer_for_string(char *buffer, size_t capacity);
@@ -29,7 +30,12 @@ void print_list(struct writer *writer, const char *format, va_list arguments);
 /* Returns the writer's error. */
 int writer_flush(struct writer *writer);
 
-/* Writes everything, or returns an errno. A closed pipe or a file size limit raises no signal. */
+/* Writes bytes from *done up to count, and advances *done. Returns 0 or an errno: EAGAIN if the
+ * reader took nothing for patience_ms, and EBADF for a standard stream that the program has closed.
+ * A closed pipe or a file size limit raises no signal. */
+int write_rest(int descriptor, const char *bytes, size_t count, size_t *done, int patience_ms);
+
+/* The same for a descriptor of ours: from the start, and with a moment's patience. */
 int write_fully(int descriptor, const void *bytes, size_t count);
 
 struct label {

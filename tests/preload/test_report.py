@@ -193,4 +193,6 @@ class ExitOrder(Case):
     def test_global_destroyed_after_the_runtime_shut_down(self):
         for program, env in self.each_runtime():
             with self.subTest(program, **env):
-                self.assert_clean(self.play(program, "global_owner", env=env, LEAK_EXIT_CODE=9))
+                # A runtime that bypasses the hooks is not checked, which fails the gate.
+                gate = {"LEAK_EXIT_CODE": 9, "status": 9 if env else 0}
+                self.assert_clean(self.play(program, "global_owner", env=env, **gate))

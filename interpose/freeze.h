@@ -1,0 +1,10 @@
+/* Stopping the other threads for good, in a process that is about to die. Signal-safe. */
+#ifndef INTERPOSE_FREEZE_H
+#define INTERPOSE_FREEZE_H
+
+#include <stdbool.h>
+
+/* Call it once. False if some thread may still be running, as when /proc is missing. */
+bool freeze_other_threads(void);
+
+#endif
