@@ -6,11 +6,12 @@
 
 #include <utlist.h>
 
-enum { BUCKETS = 1021, CHURN_CANDIDATES = 100, CHURN_ROWS = 20 };
+enum { CHURN_CANDIDATES = 100, CHURN_ROWS = 20 };
 
 struct site_list {
     struct site_row *rows;
-    struct site_row *alike[BUCKETS];
+    struct site_row **alike; /* a hash table, which grows with the rows */
+    size_t count, buckets;
 };
 
 static const struct chain *chain_for(const struct snapshot *snapshot, struct site_copy *site)
@@ -23,16 +24,39 @@ static const struct chain *chain_for(const struct snapshot *snapshot, struct sit
 
 static bool reads_alike(const struct site_row *one, const struct site_row *other)
 {
-    return one->origin.kind == other->origin.kind && one->origin.device == other->origin.device &&
-           one->origin.scope == other->origin.scope &&
+    return one->hash == other->hash && one->origin.kind == other->origin.kind &&
+           one->origin.device == other->origin.device && one->origin.scope == other->origin.scope &&
            one->origin.size_unknown == other->origin.size_unknown &&
            one->released_by_reset == other->released_by_reset &&
            chain_equal(&one->chain, &other->chain);
 }
 
+static struct site_row **bucket_of(const struct site_list *list, const struct site_row *row)
+{
+    return &list->alike[row->hash % list->buckets];
+}
+
+static void grow(struct site_list *list)
+{
+    size_t buckets = 8 * list->buckets + 127;
+    struct site_row **alike = arena_take(buckets * sizeof *alike);
+    if (!alike)
+        return;
+    list->alike = alike;
+    list->buckets = buckets;
+    for (struct site_row *row = list->rows; row; row = row->next) {
+        row->next_alike = *bucket_of(list, row);
+        *bucket_of(list, row) = row;
+    }
+}
+
 static void add_row(struct site_list *list, const struct site_row *fresh)
 {
-    struct site_row **bucket = &list->alike[chain_hash(&fresh->chain) % BUCKETS], *row = *bucket;
+    if (list->count == list->buckets)
+        grow(list);
+    if (!list->buckets)
+        return;
+    struct site_row **bucket = bucket_of(list, fresh), *row = *bucket;
     while (row && !reads_alike(row, fresh))
         row = row->next_alike;
     if (row) {
@@ -43,14 +67,18 @@ static void add_row(struct site_list *list, const struct site_row *fresh)
         row->next_alike = *bucket;
         *bucket = row;
         LL_PREPEND(list->rows, row);
+        list->count++;
     }
 }
 
 static struct site_row row_of(const struct snapshot *snapshot, struct site_copy *site,
                               struct amount amount)
 {
-    return (struct site_row){
-        .origin = site->origin, .chain = *chain_for(snapshot, site), .amount = amount};
+    const struct chain *chain = chain_for(snapshot, site);
+    return (struct site_row){.origin = site->origin,
+                             .chain = *chain,
+                             .hash = site_hash(chain, &site->origin),
+                             .amount = amount};
 }
 
 static int by_blocks(const struct site_row *one, const struct site_row *other)
@@ -71,6 +99,27 @@ static struct site_row *sorted(struct site_row *rows,
     return rows;
 }
 
+/* As suppressions_match, but each frame meets the patterns only once in a report. */
+static const char *first_suppression(const struct suppression *list, const struct chain *chain)
+{
+    if (!list || !chain->count)
+        return suppressions_match(list, chain);
+    const char *first = NULL;
+    for (unsigned i = 0; i < chain->count; i++) {
+        struct frame *frame = (struct frame *)chain->frames[i];
+        if (!frame->is_matched)
+            frame->pattern = suppressions_match(list, &(struct chain){1, chain->frames + i});
+        frame->is_matched = true;
+        if (!frame->pattern)
+            continue;
+        const struct suppression *each = list;
+        while (each->pattern != first && each->pattern != frame->pattern)
+            each = each->next;
+        first = each->pattern;
+    }
+    return first;
+}
+
 void digest_live(struct snapshot *snapshot, const struct suppression *suppressions)
 {
     struct site_list leaks = {0}, kept = {0}, suppressed = {0};
@@ -84,7 +133,7 @@ void digest_live(struct snapshot *snapshot, const struct suppression *suppressio
             row.excuse = owner_of_chain(&row.chain, row.origin.kind, snapshot->pytorch_caches);
             if (row.excuse) {
                 add_row(&kept, &row);
-            } else if ((row.excuse = suppressions_match(suppressions, &row.chain))) {
+            } else if ((row.excuse = first_suppression(suppressions, &row.chain))) {
                 add_row(&suppressed, &row);
             } else {
                 add_row(&leaks, &row);

@@ -18,6 +18,11 @@ struct site_row *digest_holders(struct snapshot *snapshot, enum space space, int
 /* The library whose code made the allocation, or NULL. */
 const char *site_library(const struct site_row *row);
 
+static inline unsigned site_hash(const struct chain *chain, const struct origin *origin)
+{
+    return chain_hash(chain) ^ hash_word((uintptr_t)origin->scope + (unsigned)origin->device);
+}
+
 /* The order of every list in the report. */
 static inline int larger_first(uint64_t one, uint64_t other)
 {

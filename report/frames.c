@@ -109,9 +109,19 @@ struct builder {
     const struct frame *frames[MOST_FRAMES];
 };
 
-static void add(struct builder *builder, struct frame *frame)
+static struct frame *judged(struct frame *frame)
 {
-    frame->folded = is_library_frame(frame);
+    if (frame && !frame->is_judged) {
+        frame->is_judged = true;
+        frame->folded = is_library_frame(frame);
+        frame->is_runtime = is_runtime_frame(frame);
+        frame->names_no_owner = !owner_is_named_by(frame->short_name);
+    }
+    return frame;
+}
+
+static void add(struct builder *builder, const struct frame *frame)
+{
     if (builder->count < MOST_FRAMES)
         builder->frames[builder->count++] = frame;
 }
@@ -120,17 +130,21 @@ static void add_native(struct builder *builder, const struct stack *stack, unsig
 {
     bool in_runtime = true;
     unsigned calls = 0;
+    bool is_hidden = false;
     for (unsigned i = 0; i < stack->native_depth && calls < depth; i++) {
         struct module *module = stack->modules[i];
-        if (stack->python_depth && is_interpreter(module))
-            return;
-        if (is_cuda_module(module) || is_system_module(module))
+        if (!i || module != stack->modules[i - 1]) {
+            if (stack->python_depth && is_interpreter(module))
+                return;
+            is_hidden = is_cuda_module(module) || is_system_module(module);
+        }
+        if (is_hidden)
             continue;
         struct frame *frame = symbols_resolve(module, stack->addresses[i]);
         if (frame && same_text(frame->function, "_start"))
             return;
         for (; frame; frame = frame->outer) {
-            if (is_runtime_frame(frame)) {
+            if (judged(frame)->is_runtime) {
                 /* Whatever this call reached belongs to the runtime too. */
                 if (in_runtime)
                     builder->count = calls = 0;
@@ -146,14 +160,9 @@ static void add_native(struct builder *builder, const struct stack *stack, unsig
 static void add_python(struct builder *builder, const struct stack *stack)
 {
     for (unsigned i = 0; i < stack->python_depth; i++) {
-        const struct python_frame *python = &stack->python[i];
-        struct frame *frame = arena_take(sizeof *frame);
+        struct frame *frame = judged(symbols_python_frame(&stack->python[i]));
         if (!frame)
             return;
-        *frame = (struct frame){.function = python->function,
-                                .short_name = python->function,
-                                .file = python->file,
-                                .line = python->line};
         add(builder, frame);
     }
 }

@@ -2,18 +2,69 @@
 
 #include "report/digest.h"
 
+#include <assert.h>
+#include <string.h>
+
 enum { SCHEMA = 1 };
 
-/* Writes a list under key, with one row on each line. */
-#define PUT_ROWS(out, key, rows, put_row)                                   \
-    do {                                                                    \
-        print(out, ",\n\"%s\": [", key);                                    \
-        for (__typeof__(&*(rows)) row_ = (rows); row_; row_ = row_->next) { \
-            put(out, "\n ");                                                \
-            put_row(out, row_);                                             \
-            put(out, row_->next ? "," : "");                                \
-        }                                                                   \
-        put(out, "]");                                                      \
+/* Each list that a program can make long has a budget. Past it, rows are summed or counted. */
+enum { LIST_BYTES = 16 << 20, BUDGETS = 9, ROW_BYTES = 2 << 20, LONGEST_NAME = 4096 };
+
+/* The heading, the warnings, the summed rows, and the timelines of every device. */
+enum { OTHER_BYTES = 64 << 20 };
+
+static_assert(BUDGETS * (LIST_BYTES + ROW_BYTES) + OTHER_BYTES <= JSON_MOST_BYTES, "too large");
+
+struct list {
+    struct writer *out, row;
+    size_t bytes;
+    bool has_rows;
+};
+
+static struct list begin_list(struct writer *out, const char *key)
+{
+    print(out, ",\n\"%s\": [", key);
+    return (struct list){.out = out};
+}
+
+/* Where to draft the next row, or NULL if the budget is spent. */
+static struct writer *draft_row(struct list *list)
+{
+    static char draft[ROW_BYTES];
+    if (list->bytes >= LIST_BYTES)
+        return NULL;
+    list->row = writer_for_string(draft, sizeof draft);
+    list->row.escape = ESCAPE_JSON;
+    return &list->row;
+}
+
+static struct writer *next_row(struct list *list)
+{
+    put(list->out, list->has_rows ? ",\n " : "\n ");
+    list->has_rows = true;
+    return list->out;
+}
+
+/* False if the draft was too long to keep. */
+static bool keep_row(struct list *list)
+{
+    list->bytes += list->row.used + sizeof ",\n ";
+    if (!list->row.error)
+        put_bytes(next_row(list), list->row.buffer, list->row.used);
+    return !list->row.error;
+}
+
+/* True if the row was listed. */
+#define TRY_ROW(list, put_row, ...) \
+    (draft_row(list) && (put_row(&(list)->row, __VA_ARGS__), keep_row(list)))
+
+/* For a list that is short by its nature. */
+#define PUT_ROWS(out, key, rows, put_row)                                 \
+    do {                                                                  \
+        struct list list_ = begin_list(out, key);                         \
+        for (__typeof__(&*(rows)) row_ = (rows); row_; row_ = row_->next) \
+            put_row(next_row(&list_), row_);                              \
+        put(out, "]");                                                    \
     } while (0)
 
 static const char *truth(bool value)
@@ -21,12 +72,29 @@ static const char *truth(bool value)
     return value ? "true" : "false";
 }
 
+static void put_name(struct writer *out, const char *text)
+{
+    if (strnlen(text, LONGEST_NAME + 1) <= LONGEST_NAME) {
+        print(out, "\"%s\"", text);
+        return;
+    }
+    char start[LONGEST_NAME + 1];
+    size_t length = LONGEST_NAME;
+    /* Not inside a character. */
+    while (length > LONGEST_NAME - 3 && (text[length] & 0xc0) == 0x80)
+        length--;
+    memcpy(start, text, length);
+    start[length] = '\0';
+    print(out, "\"%s...\"", start);
+}
+
 static void put_string(struct writer *out, const char *key, const char *text)
 {
+    print(out, ", \"%s\": ", key);
     if (text && *text)
-        print(out, ", \"%s\": \"%s\"", key, text);
+        put_name(out, text);
     else
-        print(out, ", \"%s\": null", key);
+        put(out, "null");
 }
 
 static void put_optional(struct writer *out, const char *key, uint64_t value, bool known)
@@ -91,28 +159,43 @@ static void put_memory(struct writer *out, const struct memory_row *row)
           account->live.bytes, account->live.blocks, account->peak_bytes);
 }
 
-static void put_pool(struct writer *out, const struct pool_row *row)
+static void put_slab(struct writer *out, const struct slab_row *slab)
+{
+    print(out, "{\"address\": \"0x%lx\", \"bytes\": %lu, \"used\": [", slab->address, slab->bytes);
+    for (size_t i = 0; i < slab->run_count; i++)
+        print(out, "%s[%lu, %lu]", i ? ", " : "", slab->runs[i].offset, slab->runs[i].bytes);
+    put(out, "]}");
+}
+
+/* slabs carries one budget through all pools. */
+static void put_pool(struct writer *out, const struct pool_row *row, struct list *slabs)
 {
     const struct pool_stats *stats = &row->stats;
     print(out,
           "{\"kind\": \"%s\", \"device\": %d, \"requests\": %lu, \"hits\": %lu, "
           "\"driver_allocations\": %lu, \"driver_frees\": %lu, \"reserved_bytes\": %lu, "
           "\"peak_reserved_bytes\": %lu, \"idle_bytes\": %lu, \"estimated_saved_us\": %lu, "
-          "\"slabs_omitted\": %lu, \"slabs\": [",
+          "\"slabs\": [",
           kind_name(row->kind), row->device, stats->requests, stats->hits, stats->acquired,
           stats->released, stats->reserved_bytes, stats->peak_reserved_bytes, stats->idle_bytes,
-          row->saved_us, row->slabs_omitted);
-    for (const struct slab_row *slab = row->slabs; slab; slab = slab->next) {
-        print(out, "{\"address\": \"0x%lx\", \"bytes\": %lu, \"used\": [", slab->address,
-              slab->bytes);
-        for (size_t i = 0; i < slab->run_count; i++)
-            print(out, "%s[%lu, %lu]", i ? ", " : "", slab->runs[i].offset, slab->runs[i].bytes);
-        put(out, slab->next ? "]}, " : "]}");
-    }
-    put(out, "]}");
+          row->saved_us);
+    uint64_t omitted = row->slabs_omitted;
+    slabs->has_rows = false;
+    for (const struct slab_row *slab = row->slabs; slab; slab = slab->next)
+        omitted += !TRY_ROW(slabs, put_slab, slab);
+    print(out, "], \"slabs_omitted\": %lu}", omitted);
 }
 
-static void put_excused(struct writer *out, const struct site_row *row, const char *excuse_key)
+static void put_pools(struct writer *out, const struct pool_row *row)
+{
+    struct list list = begin_list(out, "pools"), slabs = {.out = out};
+    for (; row; row = row->next)
+        put_pool(next_row(&list), row, &slabs);
+    put(out, "]");
+}
+
+static void put_site(struct writer *out, const struct site_row *row, const char *excuse_key,
+                     uint64_t summed)
 {
     const struct origin *origin = &row->origin;
     print(out,
@@ -125,23 +208,47 @@ static void put_excused(struct writer *out, const struct site_row *row, const ch
     put_string(out, "library", site_library(row));
     if (excuse_key)
         put_string(out, excuse_key, row->excuse);
+    if (summed)
+        put_optional(out, "summed_sites", summed, true);
     put_chain(out, "stack", &row->chain);
     put(out, "}");
 }
 
-static void put_site(struct writer *out, const struct site_row *row)
-{
-    put_excused(out, row, NULL);
-}
+/* The sites of one device and kind that were not listed. */
+struct rest {
+    uint64_t sites;
+    struct amount amount;
+    bool size_unknown, any_live;
+};
 
-static void put_kept(struct writer *out, const struct site_row *row)
+/* What is left out becomes rows with no stack, so that the list still adds up. */
+static void put_sites(struct writer *out, const char *key, const struct site_row *row,
+                      const char *excuse_key)
 {
-    put_excused(out, row, "owner");
-}
-
-static void put_suppressed(struct writer *out, const struct site_row *row)
-{
-    put_excused(out, row, "pattern");
+    struct rest rests[MAX_DEVICES][KIND_COUNT] = {0};
+    struct list list = begin_list(out, key);
+    for (; row; row = row->next) {
+        if (TRY_ROW(&list, put_site, row, excuse_key, 0))
+            continue;
+        struct rest *rest = &rests[row->origin.device][row->origin.kind];
+        rest->sites++;
+        rest->amount.bytes += row->amount.bytes;
+        rest->amount.blocks += row->amount.blocks;
+        rest->size_unknown |= row->origin.size_unknown;
+        rest->any_live |= !row->released_by_reset;
+    }
+    for (int device = 0; device < MAX_DEVICES; device++)
+        for (enum kind kind = 0; kind < KIND_COUNT; kind++) {
+            const struct rest *rest = &rests[device][kind];
+            struct site_row sum = {
+                .origin = {.kind = kind, .device = device, .size_unknown = rest->size_unknown},
+                .amount = rest->amount,
+                .released_by_reset = !rest->any_live,
+                .excuse = "(various)"};
+            if (rest->sites)
+                put_site(next_row(&list), &sum, excuse_key, rest->sites);
+        }
+    put(out, "]");
 }
 
 static void put_library(struct writer *out, const struct library_row *row)
@@ -150,6 +257,21 @@ static void put_library(struct writer *out, const struct library_row *row)
           row->device, row->bytes);
     put_string(out, "library", row->library);
     put(out, "}");
+}
+
+static void put_libraries(struct writer *out, const struct library_row *row)
+{
+    uint64_t rests[MAX_DEVICES][SPACE_COUNT] = {0};
+    struct list list = begin_list(out, "peak_by_library");
+    for (; row; row = row->next)
+        if (!TRY_ROW(&list, put_library, row))
+            rests[row->device][row->space] += row->bytes;
+    for (int device = 0; device < MAX_DEVICES; device++)
+        for (enum space space = 0; space < SPACE_COUNT; space++)
+            if (rests[device][space])
+                put_library(next_row(&list), &(struct library_row){NULL, space, device, "(various)",
+                                                                   rests[device][space]});
+    put(out, "]");
 }
 
 static void put_fault(struct writer *out, const struct fault_row *row)
@@ -171,10 +293,30 @@ static void put_fault(struct writer *out, const struct fault_row *row)
     put(out, "}");
 }
 
+static void put_faults(struct writer *out, const struct fault_row *row, uint64_t omitted)
+{
+    struct list list = begin_list(out, "errors");
+    for (; row; row = row->next)
+        if (!TRY_ROW(&list, put_fault, row))
+            omitted += row->fault.count;
+    print(out, "],\n\"errors_omitted\": %lu", omitted);
+}
+
 static void put_arena(struct writer *out, const struct arena_row *row)
 {
-    print(out, "{\"name\": \"%s\", \"device\": %d, \"capacity_bytes\": %lu, \"peak_bytes\": %lu}",
-          row->name, row->device, row->capacity_bytes, row->peak_bytes);
+    put(out, "{\"name\": ");
+    put_name(out, row->name);
+    print(out, ", \"device\": %d, \"capacity_bytes\": %lu, \"peak_bytes\": %lu}", row->device,
+          row->capacity_bytes, row->peak_bytes);
+}
+
+static void put_arenas(struct writer *out, const struct arena_row *row)
+{
+    struct list list = begin_list(out, "arenas");
+    uint64_t omitted = 0;
+    for (; row; row = row->next)
+        omitted += !TRY_ROW(&list, put_arena, row);
+    print(out, "],\n\"arenas_omitted\": %lu", omitted);
 }
 
 static void put_heading(struct writer *out, const struct snapshot *snapshot)
@@ -188,13 +330,17 @@ static void put_heading(struct writer *out, const struct snapshot *snapshot)
           endings[snapshot->ending]);
     put_optional(out, "signal", (uint64_t)snapshot->signal, snapshot->signal != 0);
     put_optional(out, "rank", (uint64_t)snapshot->rank, snapshot->rank >= 0);
+    put_string(out, "not_checked", snapshot->not_checked);
     print(out,
           ",\n\"duration_ms\": %lu, \"complete\": %s, \"leaked_bytes\": %lu, "
-          "\"leaked_blocks\": %lu, \"errors_omitted\": %lu,\n\"options\": {",
-          snapshot->duration_ms, truth(!snapshot->incomplete), snapshot->leaked.bytes,
-          snapshot->leaked.blocks, snapshot->faults_omitted);
-    for (const struct text_row *row = snapshot->options; row; row = row->next)
-        print(out, "\"%s\": \"%s\"%s", row->name, row->text, row->next ? ", " : "");
+          "\"leaked_blocks\": %lu,\n\"options\": {",
+          snapshot->duration_ms, truth(!snapshot->not_checked), snapshot->leaked.bytes,
+          snapshot->leaked.blocks);
+    for (const struct text_row *row = snapshot->options; row; row = row->next) {
+        print(out, "\"%s\": ", row->name);
+        put_name(out, row->text);
+        put(out, row->next ? ", " : "");
+    }
     put(out, "}");
 }
 
@@ -206,14 +352,14 @@ void json_write(struct writer *out, const struct snapshot *snapshot)
     PUT_ROWS(out, "advice", snapshot->advice, put_text);
     PUT_ROWS(out, "totals", snapshot->totals, put_total);
     PUT_ROWS(out, "memory", snapshot->memory, put_memory);
-    PUT_ROWS(out, "pools", snapshot->pools, put_pool);
-    PUT_ROWS(out, "leaks", snapshot->leaks, put_site);
-    PUT_ROWS(out, "kept", snapshot->kept, put_kept);
-    PUT_ROWS(out, "suppressed", snapshot->suppressed, put_suppressed);
-    PUT_ROWS(out, "peak", snapshot->peak, put_site);
-    PUT_ROWS(out, "peak_by_library", snapshot->peak_by_library, put_library);
-    PUT_ROWS(out, "churn", snapshot->churn, put_site);
-    PUT_ROWS(out, "errors", snapshot->faults, put_fault);
-    PUT_ROWS(out, "arenas", snapshot->arenas, put_arena);
+    put_pools(out, snapshot->pools);
+    put_sites(out, "leaks", snapshot->leaks, NULL);
+    put_sites(out, "kept", snapshot->kept, "owner");
+    put_sites(out, "suppressed", snapshot->suppressed, "pattern");
+    put_sites(out, "peak", snapshot->peak, NULL);
+    put_libraries(out, snapshot->peak_by_library);
+    put_sites(out, "churn", snapshot->churn, NULL);
+    put_faults(out, snapshot->faults, snapshot->faults_omitted);
+    put_arenas(out, snapshot->arenas);
     put(out, "}\n");
 }

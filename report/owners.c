@@ -28,6 +28,17 @@ static const struct owner functions[] = {
     {"cublasCreate_v2", "cuBLAS"},
 };
 
+/* XLA's "platform" allocator gives each array an allocation of its own. */
+static const char uncached[] = "StreamExecutorMemoryAllocator";
+
+bool owner_is_named_by(const char *function)
+{
+    for (size_t i = 0; i < sizeof functions / sizeof *functions; i++)
+        if (contains(function, functions[i].mark))
+            return true;
+    return contains(function, uncached);
+}
+
 const char *owner_of_library(const char *library)
 {
     for (size_t i = 0; i < sizeof libraries / sizeof *libraries; i++)
@@ -39,15 +50,15 @@ const char *owner_of_library(const char *library)
 static bool passes_through(const struct chain *chain, const char *function)
 {
     for (unsigned depth = 0; depth < chain->count; depth++)
-        if (contains(chain->frames[depth]->short_name, function))
+        if (!chain->frames[depth]->names_no_owner &&
+            contains(chain->frames[depth]->short_name, function))
             return true;
     return false;
 }
 
 const char *owner_of_chain(const struct chain *chain, enum kind kind, bool pytorch_caches)
 {
-    /* XLA's "platform" allocator gives each array an allocation of its own. */
-    if (!chain->count || kind == KIND_GL || passes_through(chain, "StreamExecutorMemoryAllocator"))
+    if (!chain->count || kind == KIND_GL || passes_through(chain, uncached))
         return NULL;
     const char *library = frame_library(chain->frames[0]), *owner = owner_of_library(library);
     if (owner)

@@ -6,7 +6,7 @@
 
 #include <utlist.h>
 
-enum { WIDEST_NAME = 44, BUCKETS = 251 };
+enum { WIDEST_NAME = 44 };
 
 struct label space_label(enum space space, int device)
 {
@@ -123,27 +123,29 @@ static int by_blocks(const struct place *one, const struct place *other)
 
 struct place *places_group(const struct site_row *rows, enum space space, int device, bool by_count)
 {
-    struct place *buckets[BUCKETS] = {0}, *places = NULL;
+    size_t count = 1;
+    for (const struct site_row *row = rows; row; row = row->next)
+        count += space == SPACE_COUNT || site_is_in(row, space, device);
+    struct place **buckets = arena_take(count * sizeof *buckets), *places = NULL, **end = &places;
+    if (!buckets)
+        return NULL;
     for (; rows; rows = rows->next) {
         if (space != SPACE_COUNT && !site_is_in(rows, space, device))
             continue;
         struct chain part = telling_part(rows);
-        struct place **link = &buckets[chain_hash(&part) % BUCKETS];
+        struct place **link = &buckets[site_hash(&part, &rows->origin) % count];
         while (*link && !same_place((*link)->site, rows))
-            link = &(*link)->next;
+            link = &(*link)->next_alike;
         if (!*link) {
             if (!(*link = arena_take(sizeof **link)))
                 break;
             (*link)->site = rows;
+            *end = *link;
+            end = &(*link)->next;
         }
         (*link)->amount.bytes += rows->amount.bytes;
         (*link)->amount.blocks += rows->amount.blocks;
     }
-    for (int i = 0; i < BUCKETS; i++)
-        for (struct place *place = buckets[i], *next; place; place = next) {
-            next = place->next;
-            LL_PREPEND(places, place);
-        }
     int (*compare)(const struct place *, const struct place *) = by_count ? by_blocks : by_bytes;
     LL_SORT(places, compare);
     return places;

@@ -13,7 +13,7 @@ void places_put_chain(struct writer *out, const struct chain *chain, unsigned mo
 
 /* A table's row: the sites that lead with one line of the user's code, added up. */
 struct place {
-    struct place *next;
+    struct place *next, *next_alike;
     const struct site_row *site;
     struct amount amount;
 };

@@ -3,18 +3,19 @@
 #include "report/arena.h"
 #include "report/names.h"
 #include "report/strings.h"
+#include "tracker/hash.h"
 
 #include <backtrace.h>
 #include <link.h>
 
-enum { BUCKETS = 4093, LONGEST_FUNCTION = 2048, LONGEST_SHORT_NAME = 256 };
+enum { BUCKETS = 16381, LONGEST_FUNCTION = 2048, LONGEST_SHORT_NAME = 256 };
 
 struct resolved {
     struct resolved *next;
     struct frame frame;
 };
 
-static struct resolved **buckets;
+static struct resolved *buckets[BUCKETS];
 
 /* libbacktrace would read every loaded library, and no unloaded one. The link wraps its
  * dl_iterate_phdr, so that each of its states sees just the module that it was made for. */
@@ -114,8 +115,6 @@ static void describe(struct module *module, uintptr_t address, struct frame *fra
 struct frame *symbols_resolve(struct module *module, uintptr_t return_address)
 {
     uintptr_t address = return_address - 1, offset = address - (module ? module->bias : 0);
-    if (!buckets && !(buckets = arena_take(BUCKETS * sizeof *buckets)))
-        return NULL;
     struct resolved **bucket = &buckets[address % BUCKETS], *known = *bucket;
     for (; known; known = known->next)
         if (known->frame.module == module && known->frame.offset == offset)
@@ -130,7 +129,30 @@ struct frame *symbols_resolve(struct module *module, uintptr_t return_address)
     return &known->frame;
 }
 
+struct frame *symbols_python_frame(const struct python_frame *python)
+{
+    uint64_t mixed = (uint64_t)python->line;
+    for (const char *letter = python->function; letter && *letter; letter++)
+        mixed = mixed * 31 + (unsigned char)*letter;
+    struct resolved **bucket = &buckets[hash_word(mixed) % BUCKETS], *known = *bucket;
+    for (; known; known = known->next)
+        if (!known->frame.module && known->frame.line == python->line &&
+            same_text(known->frame.function, python->function) &&
+            same_text(known->frame.file, python->file))
+            return &known->frame;
+    known = arena_take(sizeof *known);
+    if (!known)
+        return NULL;
+    *known = (struct resolved){*bucket,
+                               {.function = python->function,
+                                .short_name = python->function,
+                                .file = python->file,
+                                .line = python->line}};
+    *bucket = known;
+    return &known->frame;
+}
+
 void symbols_forget(void)
 {
-    buckets = NULL;
+    memset(buckets, 0, sizeof buckets);
 }

@@ -62,17 +62,17 @@ static void put_verdict(const struct page *page)
         styled(page, at_exit ? RED : BOLD, "%s block%s %s, %s", count_label(leaked.blocks).text,
                plural(leaked.blocks), at_exit ? "leaked" : "live",
                leaked.bytes ? size_label(leaked.bytes).text : "size unknown");
-    else
+    else if (!snapshot->not_checked)
         styled(page, GREEN, "%s", at_exit ? "no leaks" : "no live blocks");
+    if (snapshot->not_checked)
+        styled(page, RED, "%snot checked: %s", leaked.blocks ? "; the rest " : "",
+               snapshot->not_checked);
     uint64_t errors = snapshot->faults_omitted;
     for (const struct fault_row *row = snapshot->faults; row; row = row->next)
         errors += row->fault.count;
     if (errors)
         styled(page, RED, "; %s failed call%s", count_label(errors).text, plural(errors));
     put(page->out, "\n");
-    if (snapshot->incomplete)
-        put(page->out,
-            "  This report is incomplete: host memory ran out, or a query to the driver failed.\n");
     for (const struct text_row *row = snapshot->warnings; row; row = row->next)
         print(page->out, "  Warning: %s\n", row->text);
 }
@@ -190,8 +190,8 @@ static void put_faults(const struct page *page)
         else
             more += row->fault.count;
     if (more)
-        print(page->out, "\n%s more failed call%s; CUDAPOOL_JSON lists the places\n",
-              count_label(more).text, plural(more));
+        print(page->out, "\n%s more failed call%s; see CUDAPOOL_JSON\n", count_label(more).text,
+              plural(more));
 }
 
 static void put_leak(const struct page *page, const struct site_row *row)
@@ -233,7 +233,7 @@ static void put_leaks(const struct page *page)
     struct amount amount;
     uint64_t more = sum(row, &amount);
     if (more)
-        print(page->out, "\n%s more from %s other stack%s; CUDAPOOL_JSON lists them all\n",
+        print(page->out, "\n%s more from %s other stack%s; see CUDAPOOL_JSON\n",
               size_label(amount.bytes).text, count_label(more).text, plural(more));
     if (sum(page->snapshot->suppressed, &amount))
         print(page->out, "\nSuppressed: %s in %s block%s\n", size_label(amount.bytes).text,
