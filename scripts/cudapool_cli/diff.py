@@ -54,7 +54,7 @@ def parse_threshold(text: str) -> Threshold:
 def compare(
     old: Report, new: Report, threshold: Threshold, sections: Sequence[str], top: int
 ) -> Comparison:
-    excesses: list[str] = []
+    excesses = ["the new run was not checked"] if new.not_checked else []
     totals = [("", "old", "new", "change")]
     details: list[str] = []
     if "leaks" in sections:
@@ -100,11 +100,16 @@ def _leak_excesses(
     growth = new.leaked_bytes - old.leaked_bytes
     if growth > allowance:
         return [f"leaks grew by {size(growth)}"]
+    # A site that the old report has only in a sum is no larger than any that it lists.
+    unlisted = -1
+    if any(site.summed_sites for site in old.leaks):
+        unlisted = min((site.bytes for site in old.leaks if not site.summed_sites), default=-1)
     # Fixing one leak must not hide another, and nor must a size that could not be measured.
     grown = sum(
         change.growth > allowance
         or (change.site.size_unknown and change.more_blocks > 0 and not threshold.amount)
         for change in changes
+        if not change.site.summed_sites and change.new_bytes > unlisted
     )
     return [f"{counted(grown, 'leak')} grew"] if grown else []
 

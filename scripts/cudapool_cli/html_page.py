@@ -9,7 +9,7 @@ from string import Template
 from typing import Any
 
 from .labels import caveats, frame_name, frame_place, process_label, space_label
-from .report import Frame, Report, error_count, space_of
+from .report import Frame, Report, error_count, is_checked, space_of
 from .text import printable
 from .timeline import steps
 
@@ -67,6 +67,7 @@ def _page_data(report: Report) -> dict[str, Any]:
         for frame in frames
     ]
     data["process"] = plain(process_label(report))
-    data["caveats"] = caveats(report)
+    data["caveats"] = plain(caveats(report))
+    data["is_checked"] = is_checked(report)
     data["error_count"] = error_count(report)
     return data

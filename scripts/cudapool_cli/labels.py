@@ -3,8 +3,8 @@
 import signal
 from posixpath import basename
 
-from .report import Frame, Report, Stack
-from .text import shorten
+from .report import SITE_LISTS, Frame, Report, Stack
+from .text import counted, shorten
 
 NO_STACK = "(no stack)"
 _SPACE_NAMES = {"gpu": "GPU", "managed": "Managed", "pinned": "Pinned", "gl": "GL"}
@@ -67,8 +67,15 @@ def caveats(report: Report) -> list[str]:
         notes.append(f"ended by {_signal_name(report.signal or 0)}, so live blocks count as leaks")
     elif report.ended_by == "request":
         notes.append("was still running, so live blocks count as leaks")
-    if not report.complete:
+    if report.not_checked:
+        notes.append(f"was not checked: {report.not_checked}")
+    elif not report.complete:
         notes.append("has incomplete figures: host memory ran out, or a driver query failed")
+    for name in SITE_LISTS:
+        if summed := sum(site.summed_sites for site in getattr(report, name)):
+            notes.append(
+                f"had too many sites to list: {name} has {counted(summed, 'more site')} as a sum"
+            )
     return notes
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple, Optional
 
 from .labels import caveats, space_name, stack_label
 from .matching import identity
-from .report import Report, Site, error_count
+from .report import Report, Site, error_count, is_checked
 from .text import counted, number_ranges, remainder, shorten, size, table
 
 _LIST_WIDTH = 40
@@ -25,6 +25,7 @@ class _Process(NamedTuple):
     peaks: dict[str, int]  # for each space, on the fullest device
     errors: int
     ran_out: bool
+    unchecked: bool
 
     @property
     def name(self) -> str:
@@ -35,7 +36,15 @@ class _Process(NamedTuple):
     @property
     def severity(self) -> tuple[int, ...]:
         gpu_peak, all_peaks = self.peaks.get("gpu", 0), sum(self.peaks.values())
-        return self.ran_out, self.leaked_bytes, self.leaked_blocks, self.errors, gpu_peak, all_peaks
+        return (
+            self.ran_out,
+            self.leaked_bytes,
+            self.leaked_blocks,
+            self.unchecked,
+            self.errors,
+            gpu_peak,
+            all_peaks,
+        )
 
 
 @dataclass
@@ -73,6 +82,7 @@ class Job:
                 peaks,
                 error_count(report),
                 any(error.type == "out_of_memory" for error in report.errors),
+                not is_checked(report),
             )
         )
         _add_sites(self._leaks, report.leaks, index)
@@ -105,12 +115,17 @@ class Job:
             reason = "ran out of memory"
         elif worst.leaked_blocks or worst.leaked_bytes:
             reason = f"leaked {size(worst.leaked_bytes)} in {counted(worst.leaked_blocks, 'block')}"
+        elif worst.unchecked:
+            reason = "was not checked"
         elif worst.errors:
             reason = f"had {counted(worst.errors, 'error')}"
         else:
             reason = "has the highest peak"
         leaks = [process.leaked_bytes for process in self._processes if process.leaked_blocks]
-        summary = f"{len(leaks):,} leaked, {size(sum(leaks))} in all" if leaks else "no leaks"
+        findings = [f"{len(leaks):,} leaked, {size(sum(leaks))} in all"] if leaks else []
+        if unchecked := sum(process.unchecked for process in self._processes):
+            findings.append(f"{unchecked:,} not checked")
+        summary = "; ".join(findings) or "no leaks"
         hosts = counted(len({process.host for process in self._processes}), "host")
         return [
             f"cudapool merge: {counted(len(self), 'report')} from {hosts}: {summary}",

@@ -7,10 +7,12 @@ from typing import Any
 
 from .decoding import Mismatch, decoder_for
 from .errors import CommandError
-from .report import SCHEMA, SITE_LISTS, Memory, Report, Signed, Total, space_of
+from .report import SCHEMA, SITE_LISTS, Frame, Memory, Report, Signed, Site, Total, space_of
 from .text import size
 
+# The most that the library writes: JSON_MOST_BYTES in report/json.h.
 MAX_REPORT_BYTES = 256 << 20
+_SUMMED_STACK = (Frame(function="(other sites)"),)
 _CHUNK_BYTES = 1 << 20
 _MAX_DIGITS = 40
 
@@ -94,11 +96,7 @@ def _parse_decimal(text: str) -> float:
 def _with_derived_fields(report: Report) -> Report:
     """Fills in what a report with only the required keys leaves out."""
     sites: dict[str, Any] = {
-        name: tuple(
-            site if site.space else site._replace(space=space_of(site.kind))
-            for site in getattr(report, name)
-        )
-        for name in SITE_LISTS
+        name: tuple(map(_derived_site, getattr(report, name))) for name in SITE_LISTS
     }
     return report._replace(
         totals=report.totals or _totals_from_kinds(report.memory),
@@ -106,6 +104,11 @@ def _with_derived_fields(report: Report) -> Report:
         leaked_blocks=report.leaked_blocks or sum(site.blocks for site in report.leaks),
         **sites,
     )
+
+
+def _derived_site(site: Site) -> Site:
+    stack = _SUMMED_STACK if site.summed_sites else site.stack
+    return site._replace(space=site.space or space_of(site.kind), stack=stack)
 
 
 def _totals_from_kinds(memory: tuple[Memory, ...]) -> tuple[Total, ...]:

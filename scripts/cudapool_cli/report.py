@@ -40,6 +40,7 @@ class Site(NamedTuple):
     size_unknown: bool = False
     owner: Optional[str] = None
     pattern: Optional[str] = None
+    summed_sites: int = 0
 
 
 class Point(NamedTuple):
@@ -131,6 +132,7 @@ class Report(NamedTuple):
     signal: Optional[int] = None
     duration_ms: int = 0
     complete: bool = True
+    not_checked: Optional[str] = None
     options: Mapping[str, str] = MappingProxyType({})
     warnings: tuple[str, ...] = ()
     advice: tuple[str, ...] = ()
@@ -143,6 +145,7 @@ class Report(NamedTuple):
     peak_by_library: tuple[LibraryShare, ...] = ()
     errors_omitted: int = 0
     arenas: tuple[Arena, ...] = ()
+    arenas_omitted: int = 0
 
 
 SITE_LISTS = ("leaks", "peak", "kept", "suppressed", "churn")
@@ -153,6 +156,10 @@ KEY_OF_FIELD = {"times": "count"}
 
 def space_of(kind: str) -> str:
     return "gpu" if kind in ("device", "async", "vmm", "array") else kind
+
+
+def is_checked(report: Report) -> bool:
+    return report.complete and not report.not_checked
 
 
 def error_count(report: Report) -> int:

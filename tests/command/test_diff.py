@@ -88,6 +88,21 @@ class Diff(CommandTest):
         self.assertIn("The new run ended by SIGABRT", text)
         self.assertIn("Errors went from 0 to 2", text)
 
+    def test_a_new_run_that_was_not_checked_fails(self):
+        unchecked = report(complete=False, not_checked="calls passed unseen")
+        self.assertIn("not checked: calls passed unseen", self.diff(report(), unchecked, status=1))
+        self.assertIn("The old run was not checked", self.diff(unchecked, report(), status=0))
+
+    def test_a_site_that_leaves_the_sum_is_no_new_leak(self):
+        def rest(size):
+            return site("", size, stack=[], summed_sites=9)
+
+        old = report([site("a", 900), site("b", 100), rest(900)])
+        new = report([site("a", 900), site("c", 100), rest(900)])
+        self.assertIn("leaks has 9 more sites as a sum", self.diff(old, new, status=0))
+        grown = report([site("a", 901), site("b", 100), rest(899)])
+        self.assertIn("1 leak grew", self.diff(old, grown, status=1))
+
     def test_says_when_a_report_is_incomplete(self):
         text = self.diff(report(complete=False), report(), status=0)
         self.assertIn("The old run has incomplete figures: host memory ran out, or a driver", text)

@@ -22,6 +22,13 @@ class Merge(CommandTest):
         )
         self.assertLess(len(text.splitlines()), 40)
 
+    def test_a_rank_that_was_not_checked(self):
+        self.rank(0, peak=9 * MIB)
+        self.rank(1, complete=False, not_checked="calls passed unseen")
+        text = self.output("merge", "job")
+        self.assertIn("1 host: 1 not checked\n  Worst: rank 1 was not checked", text)
+        self.assert_row(text, "rank 1", "was not checked: calls passed unseen")
+
     def test_worst_is_out_of_memory_then_leaks_then_errors_then_peak(self):
         self.rank(0)
         self.rank(1, peak=9 * MIB)

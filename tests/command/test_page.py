@@ -35,6 +35,11 @@ class Page(CommandTest):
             page.texts("h1, .empty"), ["No leaks", "The program allocated no CUDA memory."]
         )
 
+    def test_run_that_was_not_checked(self):
+        page = self.show(samples.report(complete=False, not_checked="calls passed unseen"))
+        self.assertEqual(page.texts("h1.bad"), ["Not checked"])
+        self.assertIn("calls passed unseen", page.texts(".notice")[0])
+
     def test_killed_program_is_not_said_to_leak(self):
         page = self.show(samples.report([samples.site("a", 64)], ended_by="signal", signal=15))
         self.assertEqual(page.texts("h1"), ["1 block still live, 64 B"])

@@ -140,6 +140,10 @@ class GoodReports(CommandTest):
         self.assert_row(text, "Leaked", "3.00 MiB", "3.00 MiB", "0")
         self.assert_row(text, "GPU peak", "100 MiB", "100 MiB", "0")
 
+    def test_size_limit_is_the_most_that_the_library_writes(self):
+        header = (SCRIPTS.parent / "report" / "json.h").read_text()
+        self.assertIn(f"JSON_MOST_BYTES = {MAX_REPORT_BYTES >> 20} << 20", header)
+
     def test_read_from_a_pipe(self):
         self.assertIn("assemble", self.output("export", "/dev/stdin", input=GOOD.decode()))
 

@@ -6,10 +6,10 @@ function verdict() {
   const leaks = report.leaked_blocks || report.leaked_bytes;
   const text = leaks
     ? `${counted(report.leaked_blocks, "block")} ${leakWord}${report.leaked_bytes ? `, ${formatSize(report.leaked_bytes)}` : ""}`
-    : "No leaks";
+    : report.is_checked ? "No leaks" : "Not checked";
   return html("header", { class: "verdict" },
-    html("h1", { class: leaks || report.error_count ? "bad" : "good" },
-      text, report.error_count && `; ${counted(report.error_count, "error")}`),
+    html("h1", { class: leaks || report.error_count || !report.is_checked ? "bad" : "good" },
+      text, leaks && !report.is_checked && "; the rest not checked", report.error_count && `; ${counted(report.error_count, "error")}`),
     html("p", { class: "muted" }, report.process,
       report.duration_ms && ` · ${formatTime(report.duration_ms)}`, ` · cudapool ${report.version}`));
 }
@@ -74,7 +74,8 @@ function detailPanels() {
       size("Live", "live_bytes"), count("Allocations", "allocations"), count("Frees", "frees")], report.memory),
     listing("libraries", "Peak by library", [["Library", (row) => row.library ?? "(unknown)"], text("Memory", "where"),
       size("Held", "bytes")], report.peak_by_library),
-    listing("arenas", "Arenas", [text("Name", "name"), text("Memory", "where"), size("Peak", "peak_bytes"),
+    listing("arenas", report.arenas_omitted ? `Arenas (${formatCount(report.arenas_omitted)} more not listed)` : "Arenas",
+      [text("Name", "name"), text("Memory", "where"), size("Peak", "peak_bytes"),
       size("Capacity", "capacity_bytes")], report.arenas));
 }
 
