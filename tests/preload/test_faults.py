@@ -20,7 +20,8 @@ class Faults(Case):
         if result.report["complete"]:
             self.assertEqual([result.report["leaked_bytes"]], shown(result, "live"))
         else:
-            self.assertIn("incomplete", result.stderr)
+            self.assertIn("not checked: the report is incomplete", result.stderr)
+            self.assertNotIn("no leaks", result.stderr)
 
     def fail_each_driver_call(self, code, **options):
         # Without stacks, no run spends time on symbols.

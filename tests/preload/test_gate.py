@@ -25,6 +25,29 @@ class ExitCode(Case):
         self.assertEqual((result.stdout, result.stderr), ("the program's last words\n", ""))
 
 
+class NotChecked(Case):
+    def bypass(self, scenario, **options):
+        return self.play("runtime-shared", scenario, env={"CUDASIM_RUNTIME_BYPASS": 1}, **options)
+
+    def test_replaces_no_leaks(self):
+        result = self.bypass("global_owner")
+        self.assertFalse(result.report["complete"])
+        self.assertIn("cannot be hooked", result.report["not_checked"])
+        self.assertIn(f"): not checked: {result.report['not_checked']}\n", result.stderr)
+        self.assertNotIn("no leaks", result.stderr)
+
+    def test_stands_beside_the_leaks_that_were_seen(self):
+        self.assertIn(
+            "leaked, 1.21 KiB; the rest not checked: ", self.bypass("runtime_calls").stderr
+        )
+
+    def test_fails_the_gate_with_no_report_at_all(self):
+        self.bypass("global_owner", LEAK_EXIT_CODE=9, REPORT="none", JSON="none", status=9)
+
+    def test_is_null_in_an_ordinary_run(self):
+        self.assertIsNone(self.steps("device=1K").report["not_checked"])
+
+
 class Suppressions(Case):
     def suppress(self, contents, **options):
         path = self.folder / "leaks.supp"
