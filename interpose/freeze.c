@@ -51,16 +51,27 @@ static int signal_other_threads(int folder)
     return count;
 }
 
-bool freeze_other_threads(void)
+/* The restorer is copied from a handler that glibc installed: a debugger needs it to find the
+ * thread's own frames in a core file. */
+static bool install_handler(int model)
 {
-    /* x86-64 demands a restorer, though the handler never returns. */
-    const struct {
+    struct {
         void (*handler)(void);
         unsigned long flags;
         void (*restorer)(void);
         uint64_t mask;
-    } action = {stay, SA_ONSTACK | KERNEL_SA_RESTORER, stay, UINT64_MAX};
-    if (syscall(SYS_rt_sigaction, UNBLOCKABLE_SIGNAL, &action, NULL, sizeof action.mask))
+    } action;
+    if (syscall(SYS_rt_sigaction, model, NULL, &action, sizeof action.mask))
+        return false;
+    action.handler = stay;
+    action.flags = (action.flags & KERNEL_SA_RESTORER) | SA_ONSTACK;
+    action.mask = UINT64_MAX;
+    return !syscall(SYS_rt_sigaction, UNBLOCKABLE_SIGNAL, &action, NULL, sizeof action.mask);
+}
+
+bool freeze_other_threads(int handled_signal)
+{
+    if (!install_handler(handled_signal))
         return false;
     int folder = open("/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0)

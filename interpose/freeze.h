@@ -4,7 +4,8 @@
 
 #include <stdbool.h>
 
-/* Call it once. False if some thread may still be running, as when /proc is missing. */
-bool freeze_other_threads(void);
+/* Call it once, from the handler of handled_signal. False if some thread may still be running, as
+ * when /proc is missing. */
+bool freeze_other_threads(int handled_signal);
 
 #endif

@@ -281,11 +281,12 @@ static void end_trace(void)
 
 /* The lock is taken first, so that no thread stops half-way through a change, and is kept, since a
  * stopped thread may be next in line for it. */
-static void stop_the_program(void)
+static void stop_the_program(int signal)
 {
     keeps_books = !this_thread.holds_books && books_lock_within(DYING_BOOKS_PATIENCE_MS);
+    this_thread.holds_books = true;
     is_dying = true;
-    is_alone = freeze_other_threads();
+    is_alone = freeze_other_threads(signal);
     /* Another thread's report will never finish. */
     if (is_alone && is_reporting && !this_thread.in_report) {
         clear_job();
@@ -312,7 +313,7 @@ bool reporting_write_all(enum ending ending, int signal)
 {
     struct outcome outcome = {signal, coverage_gap() != NULL};
     if (ending == ENDED_BY_SIGNAL)
-        stop_the_program();
+        stop_the_program(signal);
     if (ending != ENDED_BY_REQUEST && same_text(setup.text, "stderr") &&
         stream_was_closed(STDERR_FILENO))
         notice_remember("there is no text report, because the program closed or replaced stderr. "
