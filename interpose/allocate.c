@@ -47,7 +47,8 @@ static void prepare_block(uint64_t key, const struct request *request)
 static CUresult call_within_limit(struct call *call, const struct request *request, uint64_t charge,
                                   enum shortage *shortage)
 {
-    int device = request->kind == KIND_PINNED ? PINNED_MEMORY : request->device, tries = 0;
+    int device = request->kind == KIND_PINNED ? PINNED_MEMORY : request->device;
+    struct retry retry = {0};
     CUresult result;
     do {
         books_lock();
@@ -62,7 +63,7 @@ static CUresult call_within_limit(struct call *call, const struct request *reque
             supply_settle(request->device, charge);
             books_unlock();
         }
-    } while (result == CUDA_ERROR_OUT_OF_MEMORY && supply_reclaim(device, &tries));
+    } while (result == CUDA_ERROR_OUT_OF_MEMORY && supply_reclaim(device, &retry));
     return result;
 }
 
@@ -128,7 +129,7 @@ struct range *allocate_range(struct source *source, uint64_t size, uint64_t alig
         books_lock();
         range = pool_take(&source->pool, size, alignment);
     }
-    for (int tries = 0; !range;) {
+    for (struct retry retry = {0}; !range;) {
         *status = pool_grow(&source->pool, size, alignment, &range);
         if (*status == POOL_NO_MEMORY && !books.teardowns &&
             pool_group_make_room(source->pool.group, size))
@@ -137,7 +138,7 @@ struct range *allocate_range(struct source *source, uint64_t size, uint64_t alig
             return *status == POOL_OK ? range : NULL;
         books_unlock();
         bool may_help =
-            supply_reclaim(source->is_pinned ? PINNED_MEMORY : source->context->device, &tries);
+            supply_reclaim(source->is_pinned ? PINNED_MEMORY : source->context->device, &retry);
         books_lock();
         range = pool_take(&source->pool, size, alignment);
         if (!may_help)

@@ -54,6 +54,7 @@ struct context {
 /* The slabs of one device, or all the pinned ones. */
 struct supply {
     struct pool_group group;
+    unsigned acquiring;  /* slabs on their way from the driver */
     unsigned releasing;  /* slabs on their way back to the driver */
     uint64_t fastest_ns; /* of its driver allocations */
 };
@@ -79,7 +80,7 @@ struct books {
     unsigned holds;            /* calls in progress that a new capture must wait for */
     unsigned teardowns;        /* contexts being destroyed */
     unsigned foreign_calls;    /* see books_begin_foreign_call */
-    uint64_t unpooled_blocks;
+    uint64_t unpooled_blocks, slabs_released;
     uint64_t evictions; /* see books_evict */
     alignas(64) struct context *_Atomic contexts;
     atomic_uint captures; /* stream captures that are open, or about to be */
@@ -209,6 +210,9 @@ static inline void cpu_pause(void)
     __asm__ volatile("isb" ::: "memory");
 #endif
 }
+
+/* Locked. Drops the lock for a moment. */
+void books_pause(void);
 
 /* Locked. Drops the lock until *count, which the lock guards, has the value. */
 void books_await(const unsigned *count, unsigned value);

@@ -89,13 +89,17 @@ bool books_lock_within(unsigned milliseconds)
     return false;
 }
 
+void books_pause(void)
+{
+    books_unlock();
+    nap(NAP_NS);
+    books_lock();
+}
+
 void books_await(const unsigned *count, unsigned value)
 {
-    while (*count != value) {
-        books_unlock();
-        nap(NAP_NS);
-        books_lock();
-    }
+    while (*count != value)
+        books_pause();
 }
 
 void books_run_errands(void)

@@ -39,7 +39,8 @@ CUresult call_again(struct call *call)
         device = (CUdevice)call_argument(call, call->hook->device);
     else if (call->hook->any_device || driver.get_device(&device) != CUDA_SUCCESS)
         device = EVERY_DEVICE;
-    for (int tries = 0; result == CUDA_ERROR_OUT_OF_MEMORY && supply_reclaim(device, &tries);)
+    for (struct retry retry = {0};
+         result == CUDA_ERROR_OUT_OF_MEMORY && supply_reclaim(device, &retry);)
         result = call_driver(call);
     return result;
 }
@@ -61,7 +62,8 @@ CUresult call_open_event(CUevent *event, CUipcEventHandle handle)
 {
     CUresult result = open_event(event, handle);
     ENTRY_GUARD(result);
-    for (int tries = 0; result == CUDA_ERROR_OUT_OF_MEMORY && supply_reclaim(EVERY_DEVICE, &tries);)
+    for (struct retry retry = {0};
+         result == CUDA_ERROR_OUT_OF_MEMORY && supply_reclaim(EVERY_DEVICE, &retry);)
         result = open_event(event, handle);
     return result;
 }

@@ -1,4 +1,4 @@
-/* Whether the library has seen every driver call. Thread-safe and signal-safe. */
+/* Whether the library has seen every driver call. */
 #ifndef INTERPOSE_COVERAGE_H
 #define INTERPOSE_COVERAGE_H
 
@@ -13,7 +13,13 @@ static inline const char *coverage_gap(void)
     return atomic_load_explicit(&coverage_first_gap, memory_order_relaxed);
 }
 
-/* reason is static, and completes "not checked: ". The first one stays. */
+/* reason is static, and completes "not checked: ". The first one stays. Signal-safe. */
 void coverage_note_gap(const char *reason);
+
+/* The driver's start is accounted for. */
+void coverage_note_init(void);
+
+/* The program uses dlmopen. */
+void coverage_note_namespace(void);
 
 #endif

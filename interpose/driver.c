@@ -40,14 +40,12 @@ bool driver_bind(struct driver *bound, const void *found, bool may_load)
         library = dlopen("libcuda.so.1", RTLD_LAZY | (may_load ? 0 : RTLD_NOLOAD));
     if (!library)
         return false;
-    void *real = loader_reopen("libcuda.so.1");
     /* An interposer forwards by RTLD_NEXT, which finds no driver that a runtime loaded locally. */
     bool is_global = loader_dlsym(RTLD_NEXT, "cuDriverGetVersion");
     for (int id = 0; id < HOOK_COUNT; id++) {
         void *own = loader_dlsym(library, hooks[id].name);
         void *next = is_global ? loader_dlsym(RTLD_NEXT, hooks[id].name) : NULL;
         bound->own[id] = own;
-        bound->behind[id] = own && real ? loader_dlsym(real, hooks[id].name) : NULL;
         bound->next[id] = own && next && next != own && loader_is_preloaded(next) ? next : own;
         bound->direct[id] = bound->next[id] == own ? own : NULL;
     }

@@ -19,6 +19,7 @@ struct CUgreenCtx_st; /* not in headers before CUDA 12.4 */
     CALL(set_current, "cuCtxSetCurrent", (CUcontext)) \
     CALL(push_current, "cuCtxPushCurrent_v2", (CUcontext)) \
     CALL(pop_current, "cuCtxPopCurrent_v2", (CUcontext *)) \
+    CALL(get_context_flags, "cuCtxGetFlags", (unsigned *)) \
     CALL(get_device, "cuCtxGetDevice", (CUdevice *)) \
     CALL(get_priorities, "cuCtxGetStreamPriorityRange", (int *, int *)) \
     CALL(synchronize, "cuCtxSynchronize", (void)) \
@@ -48,7 +49,6 @@ struct driver {
     void *own[HOOK_COUNT];    /* the driver's function, or NULL if it has none */
     void *next[HOOK_COUNT];   /* the same, or that of an interposer preloaded after us */
     void *direct[HOOK_COUNT]; /* own where that is next too, else NULL */
-    void *behind[HOOK_COUNT]; /* the real driver's, if own is a stand-in's */
     /* Never NULL: what the driver lacks gives CUDA_ERROR_NOT_FOUND. */
 #define DECLARE_CALL(field, symbol, parameters) CUresult(*field) parameters; // NOLINT
     DRIVER_CALLS(DECLARE_CALL)

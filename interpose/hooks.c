@@ -26,7 +26,8 @@ static ALWAYS_INLINE CUresult apply(struct call *call, policy_function *policy)
 {
     if (__builtin_expect(has_come_back(call), 0))
         return call_own(call);
-    ENTRY_GUARD(call_driver(call));
+    bool frees = policy == release_device || policy == release_pinned || policy == release_async;
+    ENTRY_GUARD(frees && !session_is_forked ? entry_skip_free() : call_driver(call));
     return policy(call);
 }
 

@@ -56,8 +56,8 @@ static CUresult open_in_driver(enum hook_id id, CUdeviceptr *address, CUipcMemHa
     const struct call *outer = this_thread.forwarding;
     this_thread.forwarding = &(struct call){.hook = &hooks[id]};
     CUresult result = open_handle(address, handle, flags);
-    for (int tries = 0; result == CUDA_ERROR_OUT_OF_MEMORY && !entry_is_barred() &&
-                        supply_reclaim(EVERY_DEVICE, &tries);)
+    for (struct retry retry = {0}; result == CUDA_ERROR_OUT_OF_MEMORY && !entry_is_barred() &&
+                                   supply_reclaim(EVERY_DEVICE, &retry);)
         result = open_handle(address, handle, flags);
     this_thread.forwarding = outer;
     return result;
@@ -85,18 +85,23 @@ static bool count_open(const struct export_record *record, CUdeviceptr base)
     any_imported = true;
     books_lock();
     struct import **link = find(base + record->offset, context);
-    if (!*link && (*link = malloc(sizeof **link)))
-        **link = (struct import){.address = base + record->offset,
-                                 .size = record->size,
-                                 .slab_base = base,
-                                 .serial = ++books.tracker.last_serial,
-                                 .context = context};
-    bool is_counted = *link;
-    if (is_counted)
-        (*link)->opens++;
+    struct import *import = *link ? *link : calloc(1, sizeof *import);
+    if (import) {
+        /* The newest goes first: an older one that it overlaps is of a block since freed. */
+        *link = import->next;
+        *import =
+            (struct import){.next = imports,
+                            .address = base + record->offset,
+                            .size = record->size,
+                            .slab_base = base,
+                            .serial = import->opens ? import->serial : ++books.tracker.last_serial,
+                            .context = context,
+                            .opens = import->opens + 1};
+        imports = import;
+    }
     books_change_layout();
     books_unlock();
-    return is_counted;
+    return import;
 }
 
 static CUresult open_ticket(enum hook_id id, CUdeviceptr *address, const struct ticket *ticket,
@@ -158,21 +163,18 @@ static void unlink_import(struct import **link)
 
 CUresult imports_close(struct call *call)
 {
-    uint64_t address = call->args[0], serial = 0;
     books_lock();
-    const struct import *import = *find(address, NULL);
-    if (import) {
+    struct import **link = find(call->args[0], NULL), *import = *link;
+    /* Before the call, after which another thread may be given the address. */
+    bool is_last = import && !--import->opens;
+    if (import)
         call->args[0] = import->slab_base;
-        serial = import->serial;
+    if (is_last) {
+        unlink_import(link);
+        books_change_layout();
     }
     books_unlock();
-    CUresult result = call_driver(call);
-    books_lock();
-    struct import **link = find(address, NULL);
-    if (result == CUDA_SUCCESS && *link && (*link)->serial == serial && !--(*link)->opens)
-        unlink_import(link);
-    books_unlock();
-    return result;
+    return call_driver(call);
 }
 
 void imports_locate(uint64_t address, struct location *location)

@@ -236,6 +236,8 @@ static bool move_slab(struct lane *from, struct lane *to, struct range *slab, CU
     uint64_t generation = context->generation;
     bool is_open = from->state == LANE_OPEN, pushed;
     CUcontext handle = context->handle;
+    unsigned *acquiring = &books.devices[context->device].supply.acquiring;
+    ++*acquiring;
     from->borrowers++;
     books_unlock();
     bool is_ordered =
@@ -245,6 +247,7 @@ static bool move_slab(struct lane *from, struct lane *to, struct range *slab, CU
     driver_leave(pushed);
     books_lock();
     from->borrowers--;
+    --*acquiring;
     if (context->generation != generation)
         return false;
     pool_deposit(is_ordered ? &to->source.pool : &from->source.pool, slab);

@@ -1,7 +1,13 @@
-/* Symbol look-up in the dynamic tables of loaded objects. */
+/* The dynamic tables of loaded objects. */
+#include "interpose/objects.h"
 #include "interpose/loader.h"
 
+#include <errno.h>
+#include <linux/futex.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 static const ElfW(Dyn) * find_entry(const struct dl_phdr_info *object, long tag, unsigned index)
 {
@@ -91,4 +97,86 @@ void *objects_find(const char *name)
     struct search search = {name, NULL};
     dl_iterate_phdr(visit, &search);
     return search.found;
+}
+
+static bool is_read_only(const struct dl_phdr_info *object, uintptr_t page, uintptr_t page_size)
+{
+    for (int i = 0; i < object->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+        uintptr_t start = object->dlpi_addr + segment->p_vaddr;
+        if (segment->p_type == PT_GNU_RELRO)
+            return page >= (start & -page_size) && page < ((start + segment->p_memsz) & -page_size);
+    }
+    return false;
+}
+
+static bool store(const struct dl_phdr_info *object, void **slot, void *value)
+{
+    if (!value || *slot == value)
+        return true;
+    uintptr_t size = (uintptr_t)getpagesize(), page = (uintptr_t)slot & -size;
+    bool unprotects = is_read_only(object, page, size);
+    if (unprotects && mprotect((void *)page, size, PROT_READ | PROT_WRITE))
+        return false;
+    __atomic_store_n(slot, value, __ATOMIC_RELEASE);
+    return !unprotects || !mprotect((void *)page, size, PROT_READ);
+}
+
+/* Whether the relocation stores a symbol's address as it is. */
+static bool is_address(const ElfW(Rela) * relocation)
+{
+    unsigned type = ELF64_R_TYPE(relocation->r_info);
+#if defined(__x86_64__)
+    bool is_whole = type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT || type == R_X86_64_64;
+#else
+    bool is_whole =
+        type == R_AARCH64_JUMP_SLOT || type == R_AARCH64_GLOB_DAT || type == R_AARCH64_ABS64;
+#endif
+    return is_whole && !relocation->r_addend;
+}
+
+bool object_replace_imports(const struct dl_phdr_info *object,
+                            void *(*replace)(const char *name, void *data), void *data)
+{
+    static const long tables[][2] = {{DT_RELA, DT_RELASZ}, {DT_JMPREL, DT_PLTRELSZ}};
+    const ElfW(Sym) *symbols = find_table(object, DT_SYMTAB);
+    const char *strings = find_table(object, DT_STRTAB);
+    bool is_done = true;
+    for (size_t table = 0; symbols && strings && table < sizeof tables / sizeof *tables; table++) {
+        const ElfW(Rela) *relocations = find_table(object, tables[table][0]);
+        const ElfW(Dyn) *size = relocations ? find_entry(object, tables[table][1], 0) : NULL;
+        for (size_t i = 0; size && i < size->d_un.d_val / sizeof *relocations; i++) {
+            const ElfW(Sym) *symbol = &symbols[ELF64_R_SYM(relocations[i].r_info)];
+            if (is_address(&relocations[i]) && symbol->st_shndx == SHN_UNDEF)
+                is_done &= store(object, (void **)(object->dlpi_addr + relocations[i].r_offset),
+                                 replace(strings + symbol->st_name, data));
+        }
+    }
+    return is_done;
+}
+
+/* The object may have put guard pages among its data. The kernel reads the word, and wakes nobody.
+ */
+static bool is_readable(uintptr_t word)
+{
+    return !syscall(SYS_futex, word, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, word, 0) || errno == EAGAIN;
+}
+
+bool object_replace_pointers(const struct dl_phdr_info *object,
+                             void *(*replace)(void *value, void *data), void *data)
+{
+    uintptr_t page_size = (uintptr_t)getpagesize();
+    bool is_done = true;
+    for (int i = 0; i < object->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+        if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_W))
+            continue;
+        uintptr_t start = object->dlpi_addr + segment->p_vaddr, end = start + segment->p_memsz;
+        for (uintptr_t page = start & -page_size; page < end; page += page_size) {
+            void **slot = (void **)page, **last = (void **)(page + page_size);
+            for (slot = is_readable(page) ? slot : last; slot < last; slot++)
+                is_done &= store(object, slot, replace(*slot, data));
+        }
+    }
+    return is_done;
 }

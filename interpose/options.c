@@ -55,7 +55,7 @@ static const struct option {
     {PREFIX "SUPPRESSIONS", "none", TYPE_PATH, &options.suppressions, "a path", 0,
      "File of leak:pattern lines, as for LeakSanitizer"},
     {PREFIX "LEAK_EXIT_CODE", "0", TYPE_COUNT, &options.leak_exit_code, "a number from 0 to 255",
-     255, "Exit status for an otherwise successful run that leaked"},
+     255, "Exit status for an otherwise successful run that leaked or was not checked"},
     {PREFIX "SIGNAL", "none", TYPE_SIGNAL, &options.signal, "a signal such as USR1, or none", 0,
      "Signal that writes a report of the running process"},
     {PREFIX "FAIL_AT", "none", TYPE_COUNT, &options.fail_at, "a number from 1, or none", UINT64_MAX,

@@ -99,10 +99,10 @@ static CUresult ask_driver(const struct parked *mark, CUresult (*ask)(CUevent))
 
 /* Locked, and drops the lock meanwhile. False if the stream has yet to get there. The mark stays on
  * the list until then, so that other threads still find its block, and can wait for it too. */
-static bool settle(struct parked *mark, CUresult (*check)(CUevent))
+static bool settle(struct parked *mark)
 {
     mark->checkers++;
-    CUresult result = ask_driver(mark, check);
+    CUresult result = ask_driver(mark, driver.query_event);
     if (result != CUDA_ERROR_NOT_READY && !mark->is_settled) {
         mark->is_settled = true;
         DL_DELETE(books.parked, mark);
@@ -125,7 +125,7 @@ void parking_poll(void)
     for (int pending = 0;
          books.parked && books.parked != first_pending && pending < MOST_PENDING_QUERIES;) {
         struct parked *mark = books.parked;
-        if (settle(mark, driver.query_event))
+        if (settle(mark))
             continue;
         DL_DELETE(books.parked, mark);
         DL_APPEND(books.parked, mark);
@@ -140,12 +140,17 @@ static void drain(int device, const struct context *event_owner)
 {
     books_lock();
     uint64_t last = marks_added;
-    for (struct parked *mark = books.parked; mark;)
+    for (struct parked *mark = books.parked; mark;) {
         if (mark->number > last || (device != EVERY_DEVICE && mark->device != device) ||
-            (event_owner && mark->event_owner.context != event_owner))
+            (event_owner && mark->event_owner.context != event_owner)) {
             mark = mark->next;
-        else
-            mark = settle(mark, driver.synchronize_event) ? books.parked : NULL;
+            continue;
+        }
+        /* Waiting inside the driver would hold up the end of every context. */
+        if (!settle(mark))
+            books_pause();
+        mark = books.parked;
+    }
     books_unlock();
 }
 
@@ -165,7 +170,7 @@ void parking_locate(uint64_t address, struct location *location)
     struct parked *mark = books.parked;
     while (mark && !(address - mark->address < mark->size && lasts(mark->range_owner)))
         mark = mark->next;
-    if (mark && !settle(mark, driver.query_event)) {
+    if (mark && !settle(mark)) {
         location->in_block = location->is_leaving = true;
         location->base = mark->address;
         location->size = mark->size;

@@ -188,6 +188,9 @@ static void return_to_pool(void *data)
     books_remove(block, pending->stack, NULL);
     if (!range)
         return;
+    /* Work may still be using it, so not even a small one may be reused. */
+    if (pending->wait.has_failed_to_wait)
+        range->is_exported = false;
     struct pool_group *group = range->slab->pool->group;
     (retire ? pool_retire : pool_free)(range);
     if (pool_group_is_over(group))

@@ -1,11 +1,13 @@
 #include "interpose/routing.h"
 
+#include "interpose/coverage.h"
 #include "interpose/driver.h"
 #include "interpose/hooks.h"
 #include "interpose/loader.h"
 #include "interpose/options.h"
 #include "interpose/runtime.h"
 #include "interpose/session.h"
+#include "report/strings.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -59,31 +61,70 @@ void *routing_resolve(enum hook_id id)
     return target ? target : routing_targets[id];
 }
 
+bool routing_prepare(void)
+{
+    return prepare(NULL, false);
+}
+
+/* HOOK_COUNT if there is none. */
+static enum hook_id hook_named(const char *name)
+{
+    enum hook_id id = 0;
+    while (id < HOOK_COUNT && strcmp(name, hooks[id].name) != 0)
+        id++;
+    return id;
+}
+
+bool routing_is_hooked(const char *name)
+{
+    return name[0] == 'c' && name[1] == 'u' && hook_named(name) < HOOK_COUNT;
+}
+
 /* By address, because only the driver knows which suffix a name and a version stand for. */
-static void *substitute(void *function, void *const *originals)
+void *routing_substitute(void *function)
 {
     for (int id = 0; function && options.mode != MODE_OFF && id < HOOK_COUNT; id++)
-        if (function == originals[id])
+        if (function == driver.own[id])
             return routing_targets[id] == entries[id].hook ? entries[id].exported
                                                            : entries[id].hook;
     return function;
 }
 
-CUresult routing_get_address(struct call *call)
+static bool has_hooked_form(const char *name)
 {
-    void **function = (void **)call->args[1];
-    CUresult result = call_own(call);
-    if (result == CUDA_SUCCESS && function)
-        *function = substitute(substitute(*function, driver.own), driver.behind);
-    return result;
-}
-
-static bool is_hooked(const char *name)
-{
+    size_t length = strlen(name);
     for (int id = 0; id < HOOK_COUNT; id++)
-        if (!strcmp(name, hooks[id].name))
+        if (starts_with(hooks[id].name, name) && strchr("_", hooks[id].name[length]))
             return true;
     return false;
+}
+
+/* What the program loaded as the driver may be a shim, as under WSL2 or Nsight Compute, whose
+ * look-ups give the functions of the real one behind it. */
+static void *substitute_behind_shim(void *function)
+{
+    Dl_info info;
+    bool is_named = dladdr(function, &info) && info.dli_saddr == function;
+    enum hook_id id = is_named ? hook_named(info.dli_sname) : HOOK_COUNT;
+    return id < HOOK_COUNT && driver.own[id] ? routing_substitute(driver.own[id]) : function;
+}
+
+CUresult routing_get_address(struct call *call)
+{
+    enum { FIRST_64_BIT_VERSION = 3020 };
+    const char *name = (const char *)call->args[0];
+    void **function = (void **)call->args[1];
+    int version = (int)call->args[2];
+    CUresult result = call_own(call);
+    if (result != CUDA_SUCCESS || !function || !*function || !name)
+        return result;
+    *function = routing_substitute(*function);
+    if (!loader_is_ours(*function) && has_hooked_form(name))
+        *function = substitute_behind_shim(*function);
+    if (!loader_is_ours(*function) && version >= FIRST_64_BIT_VERSION &&
+        (!strcmp(name, "cuMemAlloc") || !strcmp(name, "cuMemFree")))
+        coverage_note_gap("the driver gave out an allocation function that is not hooked");
+    return result;
 }
 
 /* What the object at address, or a library that it needs, defines. */
@@ -98,53 +139,56 @@ static void *find_from(const void *address, const char *name)
     return loader_is_ours(function) ? NULL : function;
 }
 
-static struct dlsym_route answer(void *function, const char *name)
+static struct route answer(void *function, const char *name)
 {
-    if (function && is_hooked(name) && prepare(function, false))
-        function = substitute(function, driver.own);
+    if (function && routing_is_hooked(name) && prepare(function, false))
+        function = routing_substitute(function);
     /* The last call into the loader decides what dlerror says. */
     if (function)
         loader_clear_error();
     else
         (void)loader_dlsym(RTLD_NEXT, name);
-    return (struct dlsym_route){NULL, function};
+    return (struct route){NULL, function};
 }
 
-static struct dlsym_route route_export(void *handle, const char *name, const void *caller)
+static struct route route_export(void *handle, const char *name, const void *caller)
 {
-    const struct dlsym_route forward = {(void *)loader_next_dlsym(), NULL};
+    const struct route forward = {(void *)loader_next_dlsym(), NULL};
     if (handle == RTLD_NEXT)
         return forward;
     if (handle == RTLD_DEFAULT) {
-        /* Our export must not make a name appear that the process would not have. */
-        bool is_ours = loader_is_ours(loader_dlsym(RTLD_DEFAULT, name));
-        return is_ours && !loader_dlsym(RTLD_NEXT, name) ? answer(find_from(caller, name), name)
-                                                         : forward;
+        void *first = loader_dlsym(RTLD_DEFAULT, name);
+        if (!loader_is_ours(first))
+            return forward;
+        /* Our export must not make a name appear that the process would not have. Forwarding would
+         * give the driver's function to a caller that was loaded with RTLD_DEEPBIND. */
+        return answer(loader_dlsym(RTLD_NEXT, name) ? first : find_from(caller, name), name);
     }
     void *function = loader_next_dlsym()(handle, name);
     if (!function)
-        return (struct dlsym_route){NULL, NULL};
+        return (struct route){NULL, NULL};
     if (loader_is_ours(function) && !loader_dlsym(RTLD_NEXT, name))
         function = NULL;
     return answer(function, name);
 }
 
-__attribute__((noinline)) static struct dlsym_route route_cuda_name(void *handle, const char *name,
-                                                                    const void *caller)
+__attribute__((noinline)) static struct route route_cuda_name(void *handle, const char *name,
+                                                              const void *caller)
 {
-    if (!is_hooked(name) && !runtime_exports(name))
-        return (struct dlsym_route){(void *)loader_next_dlsym(), NULL};
+    if (!routing_is_hooked(name) && !runtime_exports(name))
+        return (struct route){(void *)loader_next_dlsym(), NULL};
     int saved = errno;
-    struct dlsym_route route = route_export(handle, name, caller);
+    struct route route = route_export(handle, name, caller);
     errno = saved;
     return route;
 }
 
 /* Sanitizers call dlsym before they are ready to run instrumented code. */
-__attribute__((used, no_sanitize("address", "thread", "undefined"))) struct dlsym_route
-routing_dlsym(void *handle, const char *name, const void *caller)
+__attribute__((used, no_sanitize("address", "thread", "undefined"))) struct route
+route_dlsym(void *handle, const char *name, uintptr_t unused, const void *caller)
 {
+    (void)unused;
     if (name && name[0] == 'c' && name[1] == 'u')
         return route_cuda_name(handle, name, caller);
-    return (struct dlsym_route){(void *)loader_next_dlsym(), NULL};
+    return (struct route){(void *)loader_next_dlsym(), NULL};
 }

@@ -17,12 +17,20 @@ static inline void *routing_export_target(enum hook_id id)
     return target ? target : routing_resolve(id);
 }
 
-/* Our dlsym, in trampolines.S, jumps to jump with the caller's own arguments and return address.
- * If that is NULL it returns value. */
-struct dlsym_route {
+/* Binds the driver if the process has loaded it. */
+bool routing_prepare(void);
+
+bool routing_is_hooked(const char *name);
+
+/* The hook for one of the driver's functions; anything else comes back as it is. */
+void *routing_substitute(void *function);
+
+/* Our loader functions, in trampolines.S, jump to jump with the caller's own arguments and return
+ * address. If that is NULL they return value. */
+struct route {
     void *jump, *value;
 };
 
-struct dlsym_route routing_dlsym(void *handle, const char *name, const void *caller);
+struct route route_dlsym(void *handle, const char *name, uintptr_t unused, const void *caller);
 
 #endif

@@ -3,6 +3,7 @@
 #include "interpose/identity.h"
 #include "interpose/notice.h"
 #include "interpose/wait.h"
+#include "report/streams.h"
 #include "report/writer.h"
 
 #include <sys/mman.h>
@@ -44,7 +45,7 @@ static bool create_file(struct table *fresh)
     struct stat file;
     if (getrandom(&fresh->secret, sizeof fresh->secret, 0) != sizeof fresh->secret)
         return false;
-    fresh->descriptor = memfd_create(RECORDS_NAME, MFD_CLOEXEC);
+    fresh->descriptor = streams_avoid(memfd_create(RECORDS_NAME, MFD_CLOEXEC));
     if (fresh->descriptor < 0)
         return false;
     if (fstat(fresh->descriptor, &file) || fchmod(fresh->descriptor, S_IRUSR)) {

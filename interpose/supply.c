@@ -72,16 +72,20 @@ static int acquire(void *self, struct slab *slab)
         return CUDA_ERROR_CONTEXT_IS_DESTROYED;
     if (!supply_promise(device, charge))
         return POOL_NO_MEMORY;
+    struct supply *supply = supply_of(source);
+    supply->acquiring++;
     books_unlock();
+    this_thread.awaited++;
     CUresult result = allocate_slab(source, handle, slab, &duration_ns);
+    this_thread.awaited--;
     books_lock();
     books_await_teardowns();
+    supply->acquiring--;
     supply_settle(device, charge);
     if (context->generation != generation)
         return CUDA_ERROR_CONTEXT_IS_DESTROYED;
     if (result != CUDA_SUCCESS)
         return result == CUDA_ERROR_OUT_OF_MEMORY ? POOL_NO_MEMORY : (int)result;
-    struct supply *supply = supply_of(source);
     if (!supply->fastest_ns || duration_ns < supply->fastest_ns)
         supply->fastest_ns = duration_ns;
     *held_bytes(device) += charge;
@@ -112,6 +116,7 @@ static void release(void *self, const struct slab *slab)
     books_lock();
     books_end_foreign_call();
     supply->releasing--;
+    books.slabs_released++;
     *held_bytes(device) -= is_pinned ? 0 : slab->size;
 }
 
@@ -144,47 +149,46 @@ void supply_shed(struct pool_group *group)
 }
 
 /* Locked. */
-static uint64_t trim(struct supply *supply, bool *has_ever_released)
+static uint64_t trim(struct supply *supply)
 {
+    /* A slab that is on its way may have room for the caller. */
+    if (!this_thread.awaited)
+        books_await_zero(&supply->acquiring);
     books_await_teardowns();
     uint64_t bytes = pool_group_trim(&supply->group);
     if (!this_thread.awaited)
         books_await_zero(&supply->releasing);
-    *has_ever_released |= supply->group.stats.released > 0;
     return bytes;
 }
 
-static uint64_t trim_chosen(int device, bool *has_ever_released)
+uint64_t supply_trim(int device)
 {
     uint64_t bytes = 0;
     if (device != PINNED_MEMORY)
         parking_drain(device);
     books_lock();
     if (device == PINNED_MEMORY)
-        bytes = trim(&books.pinned, has_ever_released);
+        bytes = trim(&books.pinned);
     for (int i = 0; i < MAX_DEVICES; i++)
         if (device == EVERY_DEVICE || device == i)
-            bytes += trim(&books.devices[i].supply, has_ever_released);
+            bytes += trim(&books.devices[i].supply);
     books_unlock();
     return bytes;
 }
 
-uint64_t supply_trim(int device)
+bool supply_reclaim(int device, struct retry *retry)
 {
-    bool has_ever_released = false;
-    return trim_chosen(device, &has_ever_released);
-}
-
-bool supply_reclaim(int device, int *tries)
-{
-    bool has_ever_released = false;
-    if (++*tries > MOST_TRIES)
+    if (++retry->tries > MOST_TRIES)
         return false;
-    /* Another thread's trim may have come just after our failure, and left ours nothing. */
-    if (trim_chosen(device, &has_ever_released) || (*tries == 1 && has_ever_released))
-        return true;
+    uint64_t before = retry->slabs_released;
     /* Pinned memory needs page tables on the GPU, and on Tegra the two kinds are one. */
-    return supply_trim(device == PINNED_MEMORY ? EVERY_DEVICE : PINNED_MEMORY);
+    if (!supply_trim(device))
+        supply_trim(device == PINNED_MEMORY ? EVERY_DEVICE : PINNED_MEMORY);
+    /* Another thread's trim may have come just after our failure, and left ours nothing. */
+    books_lock();
+    retry->slabs_released = books.slabs_released;
+    books_unlock();
+    return retry->slabs_released > before;
 }
 
 CUresult supply_get_info(struct call *call)

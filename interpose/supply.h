@@ -22,7 +22,12 @@ RARE void supply_shed(struct pool_group *group);
 /* Releases the idle slabs of a device, or of EVERY_DEVICE or PINNED_MEMORY. Returns the bytes. */
 uint64_t supply_trim(int device);
 
-/* After a call has run out of memory: trims, and says whether to try again. Start tries at 0. */
-RARE bool supply_reclaim(int device, int *tries);
+struct retry {
+    int tries;
+    uint64_t slabs_released;
+};
+
+/* After a call has run out of memory: trims, and says whether to try again. Start with zeros. */
+RARE bool supply_reclaim(int device, struct retry *retry);
 
 #endif

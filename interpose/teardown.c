@@ -260,11 +260,14 @@ CUresult teardown_detach(struct call *call)
     struct context *context = context_find((CUcontext)call->args[0]);
     books_lock();
     bool is_attached = context && context->attachments;
+    /* Before the call, or two threads could each think that the other's is the last. */
+    if (is_attached)
+        context->attachments--;
     books_unlock();
     CUresult result = is_attached ? call_driver(call) : teardown_destroy(call);
     books_lock();
-    if (is_attached && result == CUDA_SUCCESS && context->attachments)
-        context->attachments--;
+    if (is_attached && result != CUDA_SUCCESS)
+        context->attachments++;
     books_unlock();
     return result;
 }

@@ -1,38 +1,45 @@
 /* What C cannot promise at every optimisation level.
  *
- * dlsym: glibc finds the caller's scope, and what RTLD_NEXT means, from the return address, so
- * the real dlsym must be reached by a jump. See routing_dlsym.
+ * dlsym, dlopen and dlmopen: glibc finds the caller's scope, its run path and what RTLD_NEXT means
+ * from the return address, so the real function must be reached by a jump. See struct route.
  *
  * call_on_stack(function, top): calls function() on another stack. */
     .text
-    .globl dlsym, call_on_stack
-    .hidden call_on_stack, routing_dlsym
-    .type dlsym, %function
+    .globl call_on_stack
+    .hidden call_on_stack
     .type call_on_stack, %function
 
 #if defined(__x86_64__)
 
+.macro routed name
+    .globl \name
+    .hidden route_\name
+    .type \name, %function
     .p2align 4
-dlsym:
+\name:
     .cfi_startproc
     endbr64
-    mov (%rsp), %rdx
+    mov (%rsp), %rcx
     sub $24, %rsp
     .cfi_adjust_cfa_offset 24
     mov %rdi, (%rsp)
     mov %rsi, 8(%rsp)
-    call routing_dlsym
+    mov %rdx, 16(%rsp)
+    call route_\name
+    mov %rdx, %rcx
     mov (%rsp), %rdi
     mov 8(%rsp), %rsi
+    mov 16(%rsp), %rdx
     add $24, %rsp
     .cfi_adjust_cfa_offset -24
     test %rax, %rax
     jz 1f
     jmp *%rax
-1:  mov %rdx, %rax
+1:  mov %rcx, %rax
     ret
     .cfi_endproc
-    .size dlsym, . - dlsym
+    .size \name, . - \name
+.endm
 
 call_on_stack:
     .cfi_startproc
@@ -50,22 +57,28 @@ call_on_stack:
 
 #elif defined(__aarch64__)
 
+.macro routed name
+    .globl \name
+    .hidden route_\name
+    .type \name, %function
     .p2align 4
-dlsym:
+\name:
     .cfi_startproc
     hint 34 /* bti c */
-    mov x2, x30
-    stp x29, x30, [sp, -32]!
-    .cfi_adjust_cfa_offset 32
-    .cfi_offset x29, -32
-    .cfi_offset x30, -24
+    mov x3, x30
+    stp x29, x30, [sp, -48]!
+    .cfi_adjust_cfa_offset 48
+    .cfi_offset x29, -48
+    .cfi_offset x30, -40
     stp x0, x1, [sp, 16]
-    bl routing_dlsym
+    str x2, [sp, 32]
+    bl route_\name
     mov x16, x0
     mov x17, x1
     ldp x0, x1, [sp, 16]
-    ldp x29, x30, [sp], 32
-    .cfi_adjust_cfa_offset -32
+    ldr x2, [sp, 32]
+    ldp x29, x30, [sp], 48
+    .cfi_adjust_cfa_offset -48
     .cfi_restore x29
     .cfi_restore x30
     cbz x16, 1f
@@ -73,7 +86,8 @@ dlsym:
 1:  mov x0, x17
     ret
     .cfi_endproc
-    .size dlsym, . - dlsym
+    .size \name, . - \name
+.endm
 
 call_on_stack:
     .cfi_startproc
@@ -96,4 +110,9 @@ call_on_stack:
 #endif
 
     .size call_on_stack, . - call_on_stack
+
+    routed dlsym
+    routed dlopen
+    routed dlmopen
+
     .section .note.GNU-stack, "", %progbits

@@ -81,7 +81,13 @@ static CUevent record_context(struct context *context, enum context_event which)
 RARE static bool synchronize_by_event(CUcontext handle, CUresult *result)
 {
     struct context *context = context_find(handle);
-    CUevent event = context ? record_context(context, EVENT_SPINNING) : NULL;
+    unsigned flags = 0;
+    bool pushed;
+    if (driver_enter(handle, &pushed) == CUDA_SUCCESS)
+        (void)driver.get_context_flags(&flags);
+    driver_leave(pushed);
+    enum context_event which = flags & CU_CTX_SCHED_BLOCKING_SYNC ? EVENT_BLOCKING : EVENT_SPINNING;
+    CUevent event = context ? record_context(context, which) : NULL;
     if (event)
         *result = driver.synchronize_event(event);
     return event;

@@ -74,16 +74,16 @@ static const char *truth(bool value)
 
 static void put_name(struct writer *out, const char *text)
 {
-    if (strnlen(text, LONGEST_NAME + 1) <= LONGEST_NAME) {
+    char start[LONGEST_NAME + 1];
+    size_t length = strnlen(text, sizeof start);
+    if (length <= LONGEST_NAME) {
         print(out, "\"%s\"", text);
         return;
     }
-    char start[LONGEST_NAME + 1];
-    size_t length = LONGEST_NAME;
+    memcpy(start, text, length--);
     /* Not inside a character. */
-    while (length > LONGEST_NAME - 3 && (text[length] & 0xc0) == 0x80)
+    while (length > LONGEST_NAME - 3 && (start[length] & 0xc0) == 0x80)
         length--;
-    memcpy(start, text, length);
     start[length] = '\0';
     print(out, "\"%s...\"", start);
 }

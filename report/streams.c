@@ -13,7 +13,7 @@ enum { FLAG_REOPENED = 0x400 };
 
 static struct stream {
     const FILE *file;
-    struct stat at_start; /* zero if it was closed */
+    struct stat meant; /* at the start or after a dup2; zero if it was closed */
 } streams[STDERR_FILENO + 1];
 
 void streams_note_start(void)
@@ -21,7 +21,13 @@ void streams_note_start(void)
     streams[STDOUT_FILENO].file = stdout;
     streams[STDERR_FILENO].file = stderr;
     for (int descriptor = STDOUT_FILENO; descriptor <= STDERR_FILENO; descriptor++)
-        (void)fstat(descriptor, &streams[descriptor].at_start);
+        (void)fstat(descriptor, &streams[descriptor].meant);
+}
+
+void streams_note_redirection(int descriptor)
+{
+    if (descriptor == STDOUT_FILENO || descriptor == STDERR_FILENO)
+        (void)fstat(descriptor, &streams[descriptor].meant);
 }
 
 static bool same_file(const struct stat *one, const struct stat *other)
@@ -48,10 +54,10 @@ bool stream_was_closed(int descriptor)
     struct stat now;
     if (fstat(descriptor, &now))
         return true;
-    if (same_file(&now, &stream->at_start) ||
+    if (same_file(&now, &stream->meant) ||
         (stream->file->_flags & FLAG_REOPENED && stream->file->_fileno == descriptor))
         return false;
-    /* dup2 clears FD_CLOEXEC. */
+    /* After dup, or a dup2 that we did not see. Both clear FD_CLOEXEC. */
     return fcntl(descriptor, F_GETFD) & FD_CLOEXEC || !has_copy(descriptor, &now);
 }
 

@@ -8,6 +8,9 @@
 /* Notes what they are, before the program can have changed them. */
 void streams_note_start(void);
 
+/* The program has called dup2 with this target. */
+void streams_note_redirection(int descriptor);
+
 /* True if descriptor is 1 or 2, has changed, and shows no sign of dup2 or freopen. */
 bool stream_was_closed(int descriptor);
 

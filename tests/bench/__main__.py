@@ -28,6 +28,7 @@ SECTIONS = (
     headers.arena,
     whole_programs.pipeline,
     whole_programs.resnet,
+    overhead.bystanders,
     overhead.no_allocation,
     overhead.startup,
 )

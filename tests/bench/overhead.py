@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 
-from tests.bench.contenders import POOL
+from tests.bench.contenders import MALLOC, POOL
 from tests.bench.figures import (
     KiB,
     Measurement,
@@ -15,11 +15,23 @@ from tests.bench.figures import (
     Target,
     duration,
     print_table,
+    slowdown_target,
 )
 from tests.bench.session import PROGRAMS
 from tests.bench.worker import WorkerError, finish_together, launch_arguments
 
 TORCH_PROGRAM = "import torch; print(torch.ones(1000, device='cuda').sum().item())"
+
+
+def bystanders(session):
+    rows = {
+        "cudaMallocAsync of 1 GiB, a kernel and a 256 B pair": ("mixed_with_async", 256, 11),
+        "cudaMallocAsync of 1 GiB, a kernel and a 4 MiB pair": ("mixed_with_async", 4 * MiB, 3),
+        "a 4 KiB copy beside 12 allocating threads": ("copy_beside_threads", 12, 3),
+    }
+    results = session.table("Beside the pool", "Time for one round.", [MALLOC, POOL], rows)
+    for (label, row), at_most in zip(results.items(), (0, 0, 1)):
+        yield slowdown_target(label, row[POOL], row[MALLOC], at_most)
 
 
 def no_allocation(session):

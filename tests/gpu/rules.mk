@@ -7,7 +7,8 @@ NVCC_LINK = $(NVCC) --no-device-link -Wno-deprecated-gpu-targets -Xlinker -rpath
 
 GPU_LINKED := $(addprefix $(B)/gpu/,stream_api thrust_header arena)
 GPU_PROGRAMS := $(GPU_LINKED) $(addprefix $(B)/gpu/,thrust_sort thrust_sort_shared \
-	thrust_sort_per_thread exit_order exit_order_shared driver_api libraries full_gpu kinds mistakes)
+	thrust_sort_per_thread exit_order exit_order_shared driver_api libraries full_gpu kinds mistakes \
+	deep_host deep_plugin.so)
 # Without the EGL and GL headers the GL tests are skipped.
 GPU_GL_PROGRAM = $(shell $(CC) -E -include EGL/egl.h -include GL/gl.h -xc /dev/null \
 	>/dev/null 2>&1 && echo $(B)/gpu/gl_interop)
@@ -44,6 +45,10 @@ $(B)/gpu/%: $(B)/obj/gpu/%.o
 $(B)/gpu/%_shared: $(B)/obj/gpu/%.o
 	@mkdir -p $(@D)
 	$(NVCC_LINK) -cudart shared $< -o $@
+
+$(B)/gpu/%.so: tests/gpu/programs/%.cpp
+	@mkdir -p $(@D)
+	$(NVCC) $(NVCC_FLAGS) -shared -Xcompiler -fPIC $< -o $@
 
 $(B)/gpu/driver_api: GPU_LIBS = -cudart none -lcuda
 $(B)/gpu/kinds: GPU_LIBS = -lcuda

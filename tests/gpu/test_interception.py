@@ -1,6 +1,6 @@
 """Every way in which a compiled program reaches the driver: usual results, exact leaks."""
 
-from tests.gpu.case import GpuCase
+from tests.gpu.case import GpuCase, MiB
 
 
 class Thrust(GpuCase):
@@ -34,6 +34,23 @@ class DriverApi(GpuCase):
         self.assert_leak(run, "@forgotten", 70001)
         self.assert_leak_count(run, 1)
         self.assert_reuse(run, at_least=19)
+
+
+class Deepbind(GpuCase):
+    source = "programs/deep_host.cpp"
+
+    def test_plugin_is_limited_and_counted(self):
+        run = self.succeed("leak", {"CUDAPOOL_LIMIT": "64M"})
+        self.assertEqual((run.stdout.split()[0], run.report["leaked_bytes"]), ("2", 8 * MiB))
+
+    def test_plugin_resets_the_device(self):
+        self.assert_clean(self.compare("reset"))
+
+    def test_plugin_begins_a_capture(self):
+        self.assert_clean(self.compare("capture"))
+
+    def test_plugin_exports_a_block(self):
+        self.assert_clean(self.compare("share"))
 
 
 class Libraries(GpuCase):

@@ -119,7 +119,7 @@ class StandardError(PipeCase):
         self.assertIn("closed or replaced stderr", self.result.report["warnings"][0])
 
     def test_a_redirection_is_followed(self):
-        for action in "dup2", "freopen":
+        for action in "dup2", "dup2_and_close", "freopen":
             with self.subTest(action):
                 self.assertRegex(self.file_after(action), "(?s)^DATA\n.*out of memory.*leaked")
 

@@ -15,6 +15,8 @@ static const std::map<std::string, Result (*)(const Request &)> workloads = {
     {"kernel_on_block", kernel_on_block},
     {"kernel_on_other_stream", kernel_on_other_stream},
     {"waits_on_free", waits_on_free},
+    {"mixed_with_async", mixed_with_async},
+    {"copy_beside_threads", copy_beside_threads},
     {"thrust_pipeline", thrust_pipeline},
     {"thrust_sorts", thrust_sorts},
     {"in_kernel_uniform", in_kernel_uniform},

@@ -29,6 +29,10 @@ Result kernel_on_block(const Request &bytes);
 Result kernel_on_other_stream(const Request &bytes);
 Result waits_on_free(const Request &bytes);
 
+// bystanders.cu: a sample is one round, or one copy.
+Result mixed_with_async(const Request &bytes);
+Result copy_beside_threads(const Request &threads);
+
 // pipeline.cu and sorts.cu
 Result thrust_pipeline(const Request &most_records);
 Result thrust_sorts(const Request &threads);
