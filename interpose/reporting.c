@@ -192,6 +192,11 @@ static void run_job(void)
     clear_job();
 }
 
+bool reporting_is_busy(void)
+{
+    return is_reporting;
+}
+
 static bool lock_reports(void)
 {
     if (this_thread.in_report)

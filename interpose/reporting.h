@@ -16,6 +16,9 @@ bool reporting_write_all(enum ending ending, int signal);
 /* Returns 0 or an errno. */
 int reporting_write_one(const char *path, bool as_json);
 
+/* True while a report may hold pointers to sites, stacks and scopes. */
+bool reporting_is_busy(void);
+
 /* Calls use with a snapshot that is not yet digested, holding the report's lock and on a stack
  * large enough to name it. False if that lock could not be had. */
 bool reporting_with_snapshot(enum ending ending, void (*use)(struct snapshot *, void *),

@@ -1,6 +1,7 @@
 #include "interpose/scopes.h"
 
 #include "cudapool.h"
+#include "interpose/collect.h"
 #include "interpose/entry.h"
 
 #include <stdio.h>
@@ -36,6 +37,7 @@ EXPORT cudapool_status cudapool_scope_push(const char *name)
     if (!name || !*name)
         return CUDAPOOL_ERROR_INVALID_VALUE;
     ENTRY_GUARD(CUDAPOOL_ERROR_NOT_INITIALIZED);
+    collect_if_due();
     const struct scope *parent = this_thread.scope;
     size_t size = (parent ? strlen(parent->path) + 1 : 0) + strlen(name) + 1;
     struct scope *fresh = calloc(1, sizeof *fresh + size), *scope;

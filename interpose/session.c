@@ -1,5 +1,6 @@
 #include "interpose/session.h"
 
+#include "interpose/collect.h"
 #include "interpose/destinations.h"
 #include "interpose/driver.h"
 #include "interpose/loader.h"
@@ -71,6 +72,7 @@ static void note_exit(void)
 
 static bool on_stack_miss(void)
 {
+    collect_if_due();
     return this_thread.in_observer;
 }
 

@@ -105,12 +105,10 @@ class StandardError(PipeCase):
         return path.read_text()
 
     def test_a_file_that_took_its_number_is_left_alone(self):
-        # With stacks, libunwind would open a pipe on the free number.
-        options = {"TRACE": self.folder / "trace", "STACK_DEPTH": 0}
         for action in "close", "fclose", "close_first":
             for report in "stderr", "/dev/stderr":
                 with self.subTest(action, report=report):
-                    text = self.file_after(action, REPORT=report, **options)
+                    text = self.file_after(action, REPORT=report, TRACE=self.folder / "trace")
                     self.assertEqual(text, "DATA\n")
                     self.assertEqual(self.result.report["leaked_blocks"], 1)
 
@@ -125,7 +123,7 @@ class StandardError(PipeCase):
 
     def test_a_file_that_is_named_gets_the_report(self):
         text = self.file_after("dup2_and_close", REPORT=self.folder / "dup2_and_close")
-        self.assertRegex(text, "^DATA\n.*leaked")
+        self.assertRegex(text, "(?s)^DATA\n.*leaked")
 
     def test_a_stalled_one_holds_up_neither_warnings_nor_exit(self):
         env = {"CUDAPOOL_FILL": "worth a warning", **SANITIZER_OPTIONS}

@@ -1,7 +1,17 @@
 """The host keeps its loader, and the report does not depend on how long it has run."""
 
 from tests import harness
-from tests.preload.support import BUILT, MIB, Case, needs_native, needs_plain_build, shown, sizes
+from tests.preload.support import (
+    BUILT,
+    MIB,
+    Case,
+    functions,
+    needs_native,
+    needs_plain_build,
+    row_of,
+    shown,
+    sizes,
+)
 
 PAIRS = BUILT / "plugins/pairs.so"
 WATCHED = (harness.LIBRARY, BUILT / "plugins/loader_watch.so")
@@ -45,3 +55,19 @@ class History(Case):
     @needs_plain_build
     def test_excuses_outlast_a_quarter_of_a_million_stacks(self):
         self.check_excuses_after(1, 132000)
+
+    def serve(self, requests):
+        result = self.play("hosts/history", "requests", PAIRS, requests)
+        table = row_of(result.report["leaks"], bytes=8 * MIB, scope="start")
+        self.assertIn("load_table", functions(table["stack"]))
+        (error,) = result.report["errors"]
+        self.assertIn("requests", functions(error["stack"]))
+        return shown(result, "heap_bytes")[0]
+
+    def test_what_the_report_needs_outlasts_dead_scopes_and_stacks(self):
+        self.serve(25000)
+
+    @needs_native
+    @needs_plain_build
+    def test_host_memory_does_not_follow_dead_scopes_and_stacks(self):
+        self.assertLess(self.serve(120000), 100 * MIB)

@@ -1,9 +1,12 @@
 /* Hosts that run long, reload code and fork. The first argument is plugins/pairs. */
+#include "cudapool.h"
 #include "tests/preload/programs/device.h"
 
 #include <dlfcn.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -94,4 +97,30 @@ SCENARIO(dead_stacks)
     void *library = dlopen(arguments[3], RTLD_NOW);
     int (*allocate_there)(size_t) = library ? dlsym(library, "plugin_allocate") : NULL;
     CHECK(allocate_there && !allocate_there(32 * MIB));
+}
+
+static void *serve_requests(void *number)
+{
+    char name[32];
+    size_t count = number_in(arguments[1]);
+    for (unsigned request = 0; request < count; request++) {
+        (void)snprintf(name, sizeof name, "%p %u", number, request);
+        MUST(cudapool_scope_push(name));
+        MUST(pair_by_path(request, DEPTH));
+        MUST(cudapool_scope_pop());
+    }
+    return NULL;
+}
+
+/* Every request has a new scope and new stacks. */
+SCENARIO(requests)
+{
+    use_gpu(0);
+    load_pairs();
+    MUST(cudapool_scope_push("start"));
+    load_table();
+    EQUAL(cuMemFree(allocate(KIB) + 1), CUDA_ERROR_INVALID_VALUE);
+    MUST(cudapool_scope_pop());
+    run_threads(2, serve_requests);
+    show("heap_bytes", (long long)mallinfo2().uordblks);
 }

@@ -39,8 +39,9 @@ SCENARIO(green_ends_with_a_free_pending)
     MUST(cuLaunchKernel(slow_fill, 1, 1, 1, 1, 1, 1, 0, stream, parameters, NULL));
     MUST(cuMemFreeAsync(block, stream));
     MUST(cuStreamDestroy(stream));
+    uint64_t polls = cudasim_calls("cuEventQuery");
     MUST(argument_is(0, "reset") ? cuDevicePrimaryCtxReset(0) : cuGreenCtxDestroy(green));
-    show("waits", (long long)cudasim_calls("cuEventSynchronize"));
+    show("waits", cudasim_calls("cuEventQuery") > polls);
     use_gpu(0);
     uint64_t queries = cudasim_calls("cuEventQuery"), allocations = cudasim_calls("cuMemAlloc");
     block = allocate(100 * MIB);
