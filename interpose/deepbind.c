@@ -90,7 +90,7 @@ static bool rebind_object(struct rebinding *rebinding, const struct link_map *fi
     /* It may be another thread's. This waits until it is relocated, and keeps it loaded. */
     const struct link_map *held = loader_reopen(search.name);
     if (held && held->l_addr == search.object.dlpi_addr && !object_find(&search.object, "cuInit")) {
-        bool is_done = object_replace_imports(&search.object, replace_import, rebinding);
+        bool is_done = object_replace_references(&search.object, false, replace_import, rebinding);
         if (rebinding->has_driver)
             is_done &= object_replace_pointers(&search.object, replace_pointer, rebinding);
         if (!is_done)

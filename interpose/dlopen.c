@@ -4,8 +4,10 @@
 #include "interpose/deepbind.h"
 #include "interpose/entry.h"
 #include "interpose/loader.h"
+#include "interpose/objects.h"
 #include "report/strings.h"
 #include "report/writer.h"
+#include "tracker/module.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -26,6 +28,25 @@ EARLY static dlopen_function *next_dlopen(void)
         __atomic_store_n(&cached, function, __ATOMIC_RELAXED);
     }
     return function;
+}
+
+static void *own_dlopen(const char *name, void *function)
+{
+    return strcmp(name, "dlopen") ? NULL : function;
+}
+
+static int restore_own_dlopen(struct dl_phdr_info *object, size_t size, void *function)
+{
+    (void)size;
+    if (segment_holding(object, (uintptr_t)function))
+        (void)object_replace_references(object, true, own_dlopen, function);
+    return 0;
+}
+
+/* Nsight Compute finds its own library by the address of dlopen, which would now be ours. */
+__attribute__((constructor)) static void spare_next_interposer(void)
+{
+    dl_iterate_phdr(restore_own_dlopen, (void *)next_dlopen());
 }
 
 static struct link_map *object_at(const void *address)

@@ -135,8 +135,8 @@ static bool is_address(const ElfW(Rela) * relocation)
     return is_whole && !relocation->r_addend;
 }
 
-bool object_replace_imports(const struct dl_phdr_info *object,
-                            void *(*replace)(const char *name, void *data), void *data)
+bool object_replace_references(const struct dl_phdr_info *object, bool to_own,
+                               void *(*replace)(const char *name, void *data), void *data)
 {
     static const long tables[][2] = {{DT_RELA, DT_RELASZ}, {DT_JMPREL, DT_PLTRELSZ}};
     const ElfW(Sym) *symbols = find_table(object, DT_SYMTAB);
@@ -147,7 +147,7 @@ bool object_replace_imports(const struct dl_phdr_info *object,
         const ElfW(Dyn) *size = relocations ? find_entry(object, tables[table][1], 0) : NULL;
         for (size_t i = 0; size && i < size->d_un.d_val / sizeof *relocations; i++) {
             const ElfW(Sym) *symbol = &symbols[ELF64_R_SYM(relocations[i].r_info)];
-            if (is_address(&relocations[i]) && symbol->st_shndx == SHN_UNDEF)
+            if (is_address(&relocations[i]) && (symbol->st_shndx != SHN_UNDEF) == to_own)
                 is_done &= store(object, (void **)(object->dlpi_addr + relocations[i].r_offset),
                                  replace(strings + symbol->st_name, data));
         }

@@ -73,6 +73,11 @@ class OtherRoutes(RouteCase):
     def test_shim_that_loads_the_driver_lazily(self):
         self.assert_followed("shim", BUILT / "plugins/shim.so")
 
+    @no_sanitizer
+    def test_later_interposer_of_dlopen_still_finds_itself(self):
+        preload = harness.LIBRARY, BUILT / "plugins/self_finder.so"
+        self.play("hosts/routes", "interposer_finds_itself", preload=preload)
+
     def test_driver_used_wholly_unseen(self):
         self.assert_owned_up("the driver was started", "hidden", "all")
 

@@ -53,6 +53,11 @@ SCENARIO(deep_within_deep)
     allocate_twice(FIND(inner, plugin_allocate));
 }
 
+SCENARIO(interposer_finds_itself)
+{
+    find(dlopen("self", RTLD_NOW), "self_finder_mark");
+}
+
 SCENARIO(deep_missing)
 {
     CHECK(!dlopen("libabsent.so", DEEP));

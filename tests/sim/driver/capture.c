@@ -185,13 +185,14 @@ CUresult cuGraphAddMemcpyNode(CUgraphNode *node, CUgraph graph, const CUgraphNod
     return add_node(node, graph, after, count);
 }
 
-/* Its bounds are not checked, as those of a captured memset are not. */
 CUresult cuGraphAddMemsetNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
                               size_t count, const CUDA_MEMSET_NODE_PARAMS *fill, CUcontext context)
 {
     SIM_ENTER(SIM_DRIVER);
     SIM_TRY(sim_context_check(context));
     SIM_REQUIRE(fill);
+    size_t bytes = (fill->height - 1) * fill->pitch + fill->width * fill->elementSize;
+    SIM_REQUIRE(sim_in_bounds(fill->dst, bytes));
     return add_node(node, graph, after, count);
 }
 
