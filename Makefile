@@ -11,6 +11,9 @@ SONAME := libcudapool.so.0
 
 .PHONY: all test install uninstall dist clean
 .DELETE_ON_ERROR:
+# One line for each file; V=1 shows the commands.
+$(V).SILENT:
+BEGIN = $(if $(V)$(findstring s,$(firstword -$(MAKEFLAGS))),,echo "  $@" &&) mkdir -p $(@D)
 all: $(B)/libcudapool.so $(B)/cudapool-replay
 
 # Defines DEPS_CFLAGS, BACKTRACE_LIBS and CMOCKA_LIBS, from the system or from packages that the
@@ -21,39 +24,44 @@ endif
 $(B)/deps/%.mk: scripts/find-dependencies
 	@CC='$(CC)' CUDA_HOME='$(CUDA_HOME)' PYTHON='$(PYTHON)' $< $* $(B)/deps
 
-WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla $(WERROR)
+IS_CLANG := $(findstring clang,$(shell $(CC) --version))
+WARNINGS := $(if $(IS_CLANG),-Werror=thread-safety) \
+	-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla $(WERROR)
 SANITIZE_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
 SOURCE_FLAGS = -std=gnu11 -D_GNU_SOURCE -I. -Iinterpose/include $(DEPS_CFLAGS) $(CPPFLAGS)
-BASE_CFLAGS = $(SOURCE_FLAGS) $(WARNINGS) $(SANITIZE_FLAGS) -pthread -MMD -MP $(CFLAGS)
+# An assertion would end the host, so only test builds have them.
+ASSERTIONS ?= $(SANITIZE)
+BASE_CFLAGS = $(SOURCE_FLAGS) $(if $(ASSERTIONS),,-DNDEBUG) $(WARNINGS) $(SANITIZE_FLAGS) -pthread -MMD -MP $(CFLAGS)
 # A sanitizer's runtime must come before the library in LD_PRELOAD.
 SANITIZER_RUNTIME = $(if $(SANITIZE),$(shell $(CC) -print-file-name=lib$(if \
 	$(findstring thread,$(SANITIZE)),t,a)san.so))
-UNITTEST = TEST_BUILD=$(B) TEST_EMULATOR='$(EMULATOR)' TEST_SANITIZER_RUNTIME=$(SANITIZER_RUNTIME) \
-	$(PYTHON) -m unittest discover -t . -s
+RUN_SUITES = TEST_BUILD=$(B) TEST_EMULATOR='$(EMULATOR)' TEST_SANITIZE='$(SANITIZE)' \
+	TEST_SANITIZER_RUNTIME=$(SANITIZER_RUNTIME) $(PYTHON) -m tests
 
 objects = $(patsubst %,$(B)/obj/%.o,$(basename $(1)))
-CORE_OBJECTS := $(call objects,$(wildcard pool/*.c tracker/*.c report/*.c) \
-	interpose/options.c interpose/values.c)
-LIBRARY_OBJECTS := $(sort $(CORE_OBJECTS) $(call objects,$(wildcard interpose/*.[cS])))
+CORE_OBJECTS := $(call objects,$(wildcard pool/*.c tracker/*.c tracker/*/*.c report/*.c \
+	report/*/*.c interpose/base/option*.c))
+LIBRARY_OBJECTS := $(sort $(CORE_OBJECTS) $(call objects,$(wildcard interpose/*/*.[cS])))
 CORE_LIBS = $(BACKTRACE_LIBS) -Wl,--wrap=dl_iterate_phdr -ldl
 
 # A pooled call crosses a dozen small files. clang's LTO needs a linker plug-in that may be absent.
-LTO ?= $(if $(SANITIZE)$(findstring clang,$(shell $(CC) --version)),,-flto=auto -ffat-lto-objects \
+LTO ?= $(if $(SANITIZE)$(IS_CLANG),,-flto=auto -ffat-lto-objects \
 	--param=max-inline-insns-auto=120 --param=inline-unit-growth=200)
 # A vector load of counters that were just stored one by one stalls.
 LIBRARY_CFLAGS := -fPIC -fvisibility=hidden -ftls-model=initial-exec -fno-plt -fno-tree-vectorize \
 	$(LTO)
 
 $(B)/obj/%.o: %.c
-	@mkdir -p $(@D)
+	@$(BEGIN)
 	$(CC) $(BASE_CFLAGS) $(LIBRARY_CFLAGS) -c $< -o $@
 
 $(B)/obj/%.o: %.S
-	@mkdir -p $(@D)
+	@$(BEGIN)
 	$(CC) $(CFLAGS) -c $< -o $@
 
 # nodelete: the driver's callers keep pointers to our hooks after any dlclose.
 $(B)/$(SONAME): $(LIBRARY_OBJECTS)
+	@$(BEGIN)
 	$(CC) $(BASE_CFLAGS) $(LIBRARY_CFLAGS) -shared -Wl,-soname,$(SONAME) \
 		-Wl,-z,nodelete,-z,now,--exclude-libs,ALL $^ $(CORE_LIBS) $(LDFLAGS) -o $@
 
@@ -65,12 +73,18 @@ $(B)/obj/core.a: $(CORE_OBJECTS)
 	$(AR) rcs $@ $^
 
 $(B)/cudapool-replay: $(call objects,$(wildcard scripts/replay/*.c)) $(B)/obj/core.a
+	@$(BEGIN)
 	$(CC) $(BASE_CFLAGS) $^ $(LDFLAGS) -o $@
 
 include $(wildcard tests/*/rules.mk) tests/bench/host/rules.mk
 
+# Each suite has a goal NAME-tests, which builds what it runs.
 TEST_SUITES ?= unit preload conformance replay command docs
-test: all $(TEST_SUITES:%=test-%)
+test: all $(TEST_SUITES:%=%-tests)
+	$(RUN_SUITES) $(TEST_SUITES)
+
+$(TEST_SUITES:%=test-%): test-%: all %-tests
+	$(RUN_SUITES) $*
 
 INSTALL_ROOT = $(DESTDIR)$(PREFIX)
 HEADERS := $(notdir $(wildcard interpose/include/*))

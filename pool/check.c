@@ -23,19 +23,19 @@ static const char *check_range(const struct slab *slab, const struct range *rang
         uint64_t start = slab_mapped_start_below(slab, range->address + range->size - 1);
         REQUIRE(range->state == RANGE_LIVE ? start == range->address : start < range->address);
     }
-    REQUIRE(range->state != RANGE_RETIRED || slab->is_spent || slab->is_reserve);
+    REQUIRE(range->state != RANGE_QUARANTINED || slab->is_spent || slab->is_reserve);
     REQUIRE(range->state == RANGE_LIVE || !range->is_exported);
     if (range->state == RANGE_FREE) {
         REQUIRE(!range->above || range->above->state != RANGE_FREE);
         REQUIRE(slab->use != SLAB_WHOLE);
-        REQUIRE(slab->use == SLAB_DOOMED || is_indexed(range, pool_index_of(slab)));
+        REQUIRE(slab->use == SLAB_TO_RELEASE || is_indexed(range, pool_index_of(slab)));
     }
     return NULL;
 }
 
 static const char *check_slab(const struct slab *slab, size_t *free_ranges)
 {
-    uint64_t address = slab->base, live = 0, retired = 0;
+    uint64_t address = slab->base, live = 0, quarantined = 0;
     const struct range *below = NULL;
     for (const struct range *range = slab->lowest; range; below = range, range = range->above) {
         REQUIRE(range->address == address && range->below == below);
@@ -44,18 +44,18 @@ static const char *check_slab(const struct slab *slab, size_t *free_ranges)
             return problem;
         address += range->size;
         live += range->state == RANGE_LIVE;
-        retired += range->state == RANGE_RETIRED ? range->size : 0;
-        *free_ranges += range->state == RANGE_FREE && slab->use != SLAB_DOOMED;
+        quarantined += range->state == RANGE_QUARANTINED ? range->size : 0;
+        *free_ranges += range->state == RANGE_FREE && slab->use != SLAB_TO_RELEASE;
     }
     REQUIRE(address == slab->base + slab->size);
     REQUIRE(live == slab->live_blocks);
-    bool empty = slab->use == SLAB_IDLE || slab->use == SLAB_DOOMED;
+    bool empty = slab->use == SLAB_IDLE || slab->use == SLAB_TO_RELEASE;
     REQUIRE(slab->use == SLAB_KEPT || empty == (live == 0));
     REQUIRE(slab->use != SLAB_LARGE || slab->strandable == slab->size - POOL_GRANULE);
     REQUIRE(slab->use != SLAB_SMALL || slab->size == POOL_GRANULE);
-    REQUIRE(slab->use != SLAB_SMALL || slab->strandable <= retired);
-    REQUIRE(slab->use == SLAB_DOOMED || slab->is_reserve == (slab->use == SLAB_KEPT));
-    REQUIRE(slab->use != SLAB_KEPT || slab->is_spent == (slab->strandable < retired));
+    REQUIRE(slab->use != SLAB_SMALL || slab->strandable <= quarantined);
+    REQUIRE(slab->use == SLAB_TO_RELEASE || slab->is_reserve == (slab->use == SLAB_KEPT));
+    REQUIRE(slab->use != SLAB_KEPT || slab->is_spent == (slab->strandable < quarantined));
     REQUIRE(slab->use != SLAB_KEPT || slab->is_spent == slab->pool->has_spent_reserve);
     REQUIRE(!empty || slab->strandable == 0);
     return NULL;
@@ -87,7 +87,7 @@ static uint64_t queued_bytes(const struct slab *queue, enum slab_use use)
 
 const char *pool_group_check(const struct pool_group *group)
 {
-    uint64_t reserved = 0, idle = 0, doomed = 0, strandable = 0, end = 0;
+    uint64_t reserved = 0, idle = 0, to_release = 0, strandable = 0, end = 0;
     size_t in_directory = 0, in_pools = 0;
     for (size_t i = 0; i < group->directory->count; i++) {
         const struct slab *slab = group->directory->entries[i].slab;
@@ -98,7 +98,7 @@ const char *pool_group_check(const struct pool_group *group)
         in_directory++;
         reserved += slab->size;
         idle += slab->use == SLAB_IDLE ? slab->size : 0;
-        doomed += slab->use == SLAB_DOOMED ? slab->size : 0;
+        to_release += slab->use == SLAB_TO_RELEASE ? slab->size : 0;
         strandable += slab->strandable;
         const char *problem = slab == slab->pool->slabs ? check_pool(slab->pool, &in_pools) : NULL;
         if (problem)
@@ -109,7 +109,7 @@ const char *pool_group_check(const struct pool_group *group)
     REQUIRE(reserved <= group->stats.peak_reserved_bytes);
     REQUIRE(!group->full_bytes || reserved < group->full_bytes);
     REQUIRE(idle == group->stats.idle_bytes && idle == queued_bytes(group->idle, SLAB_IDLE));
-    REQUIRE(doomed == queued_bytes(group->doomed, SLAB_DOOMED));
+    REQUIRE(to_release == queued_bytes(group->to_release, SLAB_TO_RELEASE));
     REQUIRE(strandable == group->stats.strandable_bytes && strandable <= group->max_shared);
     return NULL;
 }

@@ -1,7 +1,6 @@
 /* Every slab of every pool, by address. A zeroed directory is empty. It takes no lock.
  * A sorted array is enough: it changes only beside a backend call, which costs far more. */
-#ifndef POOL_DIRECTORY_H
-#define POOL_DIRECTORY_H
+#pragma once
 
 #include "pool/slab.h"
 
@@ -27,5 +26,3 @@ struct slab *directory_find(const struct directory *directory, uint64_t address)
 /* The widest slab-free interval [*low, *high) around an address that no slab holds. */
 void directory_gap(const struct directory *directory, uint64_t address, uint64_t *low,
                    uint64_t *high);
-
-#endif

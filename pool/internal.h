@@ -1,6 +1,5 @@
 /* What the pool's own files share. */
-#ifndef POOL_INTERNAL_H
-#define POOL_INTERNAL_H
+#pragma once
 
 #include "pool/pool.h"
 
@@ -66,5 +65,3 @@ void pool_uncache_slab(struct slab *slab);
 
 /* Serves the request from an idle slab. NULL if the stranding bound or host memory forbids it. */
 struct range *pool_open_slab(struct slab *slab, struct fit fit);
-
-#endif

@@ -207,8 +207,8 @@ static void doom_slab(struct slab *slab)
             range_index_remove(index, range);
     stop_sharing(slab);
     slab->pool->has_spent_reserve &= !slab->is_reserve;
-    slab->use = SLAB_DOOMED;
-    DL_APPEND2(slab->pool->group->doomed, slab, prev_queue, next_queue);
+    slab->use = SLAB_TO_RELEASE;
+    DL_APPEND2(slab->pool->group->to_release, slab, prev_queue, next_queue);
 }
 
 static struct range *merge_neighbours(struct range_index *index, struct range *range)
@@ -250,8 +250,9 @@ void pool_free(struct range *block)
         doom_slab(slab);
 }
 
-/* Counts retired bytes against the stranding bound, as far as it goes. False if that is not all. */
-static bool charge_retired(struct slab *slab, uint64_t size)
+/* Counts quarantined bytes against the stranding bound, as far as it goes. False if that is not
+ * all. */
+static bool charge_quarantined(struct slab *slab, uint64_t size)
 {
     struct pool_group *group = slab->pool->group;
     uint64_t left = pool_sharing_left(group), charge = size < left ? size : left;
@@ -260,7 +261,7 @@ static bool charge_retired(struct slab *slab, uint64_t size)
     return charge == size;
 }
 
-void pool_retire(struct range *block)
+void pool_quarantine(struct range *block)
 {
     struct slab *slab = block->slab;
     bool is_reusable = block->is_exported && block->size <= POOL_LARGEST_SMALL;
@@ -270,9 +271,9 @@ void pool_retire(struct range *block)
         pool_free(block);
         return;
     }
-    end_life(block, RANGE_RETIRED);
+    end_life(block, RANGE_QUARANTINED);
     /* A large slab was charged in full when it was first shared. */
-    if (slab->use != SLAB_LARGE && !charge_retired(slab, block->size) && slab->is_reserve)
+    if (slab->use != SLAB_LARGE && !charge_quarantined(slab, block->size) && slab->is_reserve)
         slab->is_spent = slab->pool->has_spent_reserve = true;
     if (slab->live_blocks == 0 && slab->is_spent)
         doom_slab(slab);

@@ -3,8 +3,7 @@
  * Pools that draw on the same memory form a group, which holds their caps and figures.
  * Nothing here locks: the caller holds one lock over all groups that share a directory. A backend
  * call may drop that lock and take it again; the pool keeps no stale state across one. */
-#ifndef POOL_POOL_H
-#define POOL_POOL_H
+#pragma once
 
 #include "pool/directory.h"
 #include "pool/range_index.h"
@@ -43,7 +42,7 @@ struct pool_group {
     struct directory *directory;
     struct pool_stats stats;
     struct slab *idle; /* longest idle first */
-    struct slab *doomed;
+    struct slab *to_release;
     uint64_t shed_bytes;         /* released because of max_idle, and not yet acquired again */
     uint64_t full_bytes;         /* more than the backend could give, when it last ran out; or 0 */
     uint64_t lost_reserve_bytes; /* of a spent reserve, which pool_grow replaces */
@@ -75,7 +74,7 @@ void pool_free(struct range *block);
  *
  * A small block marked is_exported is the exception: its bytes are reused at once. So are those of
  * the driver's own, which share a granule that an importer maps whole. */
-void pool_retire(struct range *block);
+void pool_quarantine(struct range *block);
 
 /* Moving an idle slab between pools of one group takes two steps, so that the caller can order
  * the move in between. pool_withdraw gives the slab as one live block, or NULL. */
@@ -90,7 +89,7 @@ static inline void pool_prefetch(const struct range *block)
     __builtin_prefetch(block->above, 1);
 }
 
-/* ---- Slabs: these call the backend (supply.c) ---- */
+/* ---- Slabs: these call the backend (grow.c) ---- */
 
 /* Serves a request from a new slab. It never trims: on POOL_NO_MEMORY the caller decides. */
 int pool_grow(struct pool *pool, uint64_t size, uint64_t alignment, struct range **block);
@@ -100,7 +99,7 @@ int pool_reserve(struct pool *pool, uint64_t size);
 
 static inline bool pool_group_is_over(const struct pool_group *group)
 {
-    return group->doomed || group->stats.idle_bytes > group->max_idle;
+    return group->to_release || group->stats.idle_bytes > group->max_idle;
 }
 
 /* Release idle slabs: down to the cap, or all of them. Both return the bytes released. */
@@ -117,7 +116,7 @@ uint64_t pool_group_releasable(const struct pool_group *group);
 /* What no trim can release, though no block is in it. Linear. */
 struct pool_stranding {
     uint64_t bytes;
-    uint64_t retired_bytes; /* a part of those */
+    uint64_t quarantined_bytes; /* a part of those */
 };
 struct pool_stranding pool_group_stranding(const struct pool_group *group);
 
@@ -132,5 +131,3 @@ uint64_t pool_forget(struct pool *pool);
 
 /* Checks every slab, range, index and figure of a group. Returns NULL, or what is wrong. */
 const char *pool_group_check(const struct pool_group *group);
-
-#endif

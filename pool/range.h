@@ -1,7 +1,6 @@
 /* The pool's bookkeeping nodes. They live in host memory, because the memory that they describe
  * may not be readable. */
-#ifndef POOL_RANGE_H
-#define POOL_RANGE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -9,7 +8,7 @@
 enum range_state {
     RANGE_FREE,
     RANGE_LIVE,
-    RANGE_RETIRED /* freed, but never to be handed out again */
+    RANGE_QUARANTINED /* freed, but never to be handed out again */
 };
 
 /* A run of bytes in one slab. A slab's ranges tile it, and no two free ones touch. */
@@ -17,7 +16,7 @@ struct range {
     uint64_t address;
     uint64_t size;
     enum range_state state; /* packed beside size, it would stall each load of that */
-    bool is_exported;       /* only while live; see pool_retire */
+    bool is_exported;       /* only while live; see pool_quarantine */
     struct slab *slab;
     struct range *below, *above;
     struct range *prev_free, *next_free;
@@ -28,5 +27,3 @@ static inline uint64_t round_up(uint64_t value, uint64_t unit)
 {
     return (value + unit - 1) & ~(unit - 1);
 }
-
-#endif

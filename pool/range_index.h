@@ -1,7 +1,6 @@
 /* Free ranges by size: a two-level segregated fit (TLSF). Every operation takes constant time.
  * A zeroed index is empty. It owns no range and takes no lock. */
-#ifndef POOL_RANGE_INDEX_H
-#define POOL_RANGE_INDEX_H
+#pragma once
 
 #include "pool/range.h"
 
@@ -33,5 +32,3 @@ bool range_index_starts_with(const struct range_index *index, const struct range
 
 /* Checks links, classes and bitmaps, and counts the ranges. */
 bool range_index_check(const struct range_index *index, size_t *count);
-
-#endif

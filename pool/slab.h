@@ -1,19 +1,18 @@
 /* A slab is one backend allocation. An interior address leads to its block by a walk over the
  * slab's ranges, or once such a walk has proved long, by a bitmap of where blocks start. */
-#ifndef POOL_SLAB_H
-#define POOL_SLAB_H
+#pragma once
 
 #include "pool/range.h"
 
 #include <stdbool.h>
 
 enum slab_use {
-    SLAB_IDLE,   /* one free range, cached whole */
-    SLAB_SMALL,  /* shared by small blocks */
-    SLAB_LARGE,  /* shared by large blocks */
-    SLAB_WHOLE,  /* given to one block */
-    SLAB_KEPT,   /* the initial slab: serves every size and is not trimmed */
-    SLAB_DOOMED, /* empty, and waiting to go back to the backend */
+    SLAB_IDLE,       /* one free range, cached whole */
+    SLAB_SMALL,      /* shared by small blocks */
+    SLAB_LARGE,      /* shared by large blocks */
+    SLAB_WHOLE,      /* given to one block */
+    SLAB_KEPT,       /* the initial slab: serves every size and is not trimmed */
+    SLAB_TO_RELEASE, /* empty, and waiting to go back to the backend */
 };
 
 enum { SLAB_UNIT_BITS = 9 }; /* blocks start at multiples of this from the base */
@@ -31,11 +30,11 @@ struct slab {
     struct start_map *map; /* usually NULL; a malloc block */
     enum slab_use use;
     bool is_spent;   /* it goes back to the backend once it is empty */
-    bool is_reserve; /* it is SLAB_KEPT, or was until it was doomed */
+    bool is_reserve; /* it is SLAB_KEPT, or was until it was queued for release */
     uint64_t live_blocks;
     uint64_t strandable;                  /* its share of the group's stranding bound */
     struct slab *prev, *next;             /* in its pool */
-    struct slab *prev_queue, *next_queue; /* in the group's idle or doomed queue */
+    struct slab *prev_queue, *next_queue; /* in the group's idle or to_release queue */
     void *tag;                            /* the backend's own note */
 };
 
@@ -64,5 +63,3 @@ uint64_t slab_start_below(struct slab *slab, uint64_t address);
 
 /* The same, for a slab that has a map. */
 uint64_t slab_mapped_start_below(const struct slab *slab, uint64_t address);
-
-#endif

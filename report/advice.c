@@ -1,6 +1,6 @@
 #include "report/advice.h"
 
-#include "report/writer.h"
+#include "report/io/writer.h"
 
 /* Below these counts there is too little to judge by. */
 enum { MANY_MISSES = 10, MANY_REQUESTS = 20, MANY_REGISTRATIONS = 10 };

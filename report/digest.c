@@ -1,8 +1,8 @@
 #include "report/digest.h"
 
-#include "report/arena.h"
-#include "report/owners.h"
-#include "report/strings.h"
+#include "report/io/scratch.h"
+#include "report/io/strings.h"
+#include "report/symbols/known.h"
 
 #include <utlist.h>
 
@@ -14,12 +14,13 @@ struct site_list {
     size_t count, buckets;
 };
 
-static const struct chain *chain_for(const struct snapshot *snapshot, struct site_copy *site)
+static const struct resolved_stack *resolved_of(const struct snapshot *snapshot,
+                                                struct site_copy *site)
 {
     if (!site->is_named)
-        site->chain = chain_of(site->origin.stack, snapshot->stack_depth);
+        site->resolved = resolve_stack(site->origin.stack, snapshot->stack_depth);
     site->is_named = true;
-    return &site->chain;
+    return &site->resolved;
 }
 
 static bool reads_alike(const struct site_row *one, const struct site_row *other)
@@ -28,7 +29,7 @@ static bool reads_alike(const struct site_row *one, const struct site_row *other
            one->origin.device == other->origin.device && one->origin.scope == other->origin.scope &&
            one->origin.size_unknown == other->origin.size_unknown &&
            one->released_by_reset == other->released_by_reset &&
-           chain_equal(&one->chain, &other->chain);
+           resolved_equal(&one->resolved, &other->resolved);
 }
 
 static struct site_row **bucket_of(const struct site_list *list, const struct site_row *row)
@@ -39,7 +40,7 @@ static struct site_row **bucket_of(const struct site_list *list, const struct si
 static void grow(struct site_list *list)
 {
     size_t buckets = 8 * list->buckets + 127;
-    struct site_row **alike = arena_take(buckets * sizeof *alike);
+    struct site_row **alike = scratch_take(buckets * sizeof *alike);
     if (!alike)
         return;
     list->alike = alike;
@@ -62,7 +63,7 @@ static void add_row(struct site_list *list, const struct site_row *fresh)
     if (row) {
         row->amount.bytes += fresh->amount.bytes;
         row->amount.blocks += fresh->amount.blocks;
-    } else if ((row = arena_take(sizeof *row))) {
+    } else if ((row = scratch_take(sizeof *row))) {
         *row = *fresh;
         row->next_alike = *bucket;
         *bucket = row;
@@ -74,10 +75,10 @@ static void add_row(struct site_list *list, const struct site_row *fresh)
 static struct site_row row_of(const struct snapshot *snapshot, struct site_copy *site,
                               struct amount amount)
 {
-    const struct chain *chain = chain_for(snapshot, site);
+    const struct resolved_stack *resolved = resolved_of(snapshot, site);
     return (struct site_row){.origin = site->origin,
-                             .chain = *chain,
-                             .hash = site_hash(chain, &site->origin),
+                             .resolved = *resolved,
+                             .hash = site_hash(resolved, &site->origin),
                              .amount = amount};
 }
 
@@ -100,15 +101,17 @@ static struct site_row *sorted(struct site_row *rows,
 }
 
 /* As suppressions_match, but each frame meets the patterns only once in a report. */
-static const char *first_suppression(const struct suppression *list, const struct chain *chain)
+static const char *first_suppression(const struct suppression *list,
+                                     const struct resolved_stack *resolved)
 {
-    if (!list || !chain->count)
-        return suppressions_match(list, chain);
+    if (!list || !resolved->count)
+        return suppressions_match(list, resolved);
     const char *first = NULL;
-    for (unsigned i = 0; i < chain->count; i++) {
-        struct frame *frame = (struct frame *)chain->frames[i];
+    for (unsigned i = 0; i < resolved->count; i++) {
+        struct frame *frame = (struct frame *)resolved->frames[i];
         if (!frame->is_matched)
-            frame->pattern = suppressions_match(list, &(struct chain){1, chain->frames + i});
+            frame->pattern =
+                suppressions_match(list, &(struct resolved_stack){1, resolved->frames + i});
         frame->is_matched = true;
         if (!frame->pattern)
             continue;
@@ -130,10 +133,11 @@ void digest_live(struct snapshot *snapshot, const struct suppression *suppressio
                 continue;
             struct site_row row = row_of(snapshot, site, amount);
             row.released_by_reset = by_reset;
-            row.excuse = owner_of_chain(&row.chain, row.origin.kind, snapshot->pytorch_caches);
-            if (row.excuse) {
+            row.exempted_by = owner_of_stack(row.resolved.frames, row.resolved.count,
+                                             row.origin.kind, snapshot->pytorch_caches);
+            if (row.exempted_by) {
                 add_row(&kept, &row);
-            } else if ((row.excuse = first_suppression(suppressions, &row.chain))) {
+            } else if ((row.exempted_by = first_suppression(suppressions, &row.resolved))) {
                 add_row(&suppressed, &row);
             } else {
                 add_row(&leaks, &row);
@@ -160,7 +164,7 @@ struct site_row *digest_holders(struct snapshot *snapshot, enum space space, int
 
 const char *site_library(const struct site_row *row)
 {
-    return row->chain.count ? frame_library(row->chain.frames[0]) : NULL;
+    return row->resolved.count ? frame_library(row->resolved.frames[0]) : NULL;
 }
 
 static void add_library_share(struct snapshot *snapshot, const struct site_row *site)
@@ -170,7 +174,7 @@ static void add_library_share(struct snapshot *snapshot, const struct site_row *
     while (row && !(site_is_in(site, row->space, row->device) && same_text(row->library, library)))
         row = row->next;
     if (!row) {
-        if (!(row = arena_take(sizeof *row)))
+        if (!(row = scratch_take(sizeof *row)))
             return;
         *row = (struct library_row){snapshot->peak_by_library, space_of(site->origin.kind),
                                     site->origin.device, library, 0};
@@ -197,9 +201,9 @@ static void digest_peak(struct snapshot *snapshot)
     LL_SORT(snapshot->peak_by_library, by_share);
 }
 
-static int by_brief_blocks(const struct site_copy *one, const struct site_copy *other)
+static int by_temporary_blocks(const struct site_copy *one, const struct site_copy *other)
 {
-    return larger_first(one->brief.blocks, other->brief.blocks);
+    return larger_first(one->temporary.blocks, other->temporary.blocks);
 }
 
 /* Only the busiest are named, because naming is what makes a report slow. */
@@ -207,10 +211,11 @@ static void digest_churn(struct snapshot *snapshot)
 {
     struct site_list list = {0};
     unsigned count = 0;
-    LL_SORT(snapshot->sites, by_brief_blocks);
-    for (struct site_copy *site = snapshot->sites; site && site->brief.blocks; site = site->next)
+    LL_SORT(snapshot->sites, by_temporary_blocks);
+    for (struct site_copy *site = snapshot->sites; site && site->temporary.blocks;
+         site = site->next)
         if (count++ < CHURN_CANDIDATES || site->origin.kind == KIND_GL) {
-            struct site_row row = row_of(snapshot, site, site->brief);
+            struct site_row row = row_of(snapshot, site, site->temporary);
             add_row(&list, &row);
         }
     snapshot->churn = sorted(list.rows, by_blocks);
@@ -225,16 +230,16 @@ static void digest_churn(struct snapshot *snapshot)
 static bool same_fault(const struct fault_row *one, const struct fault_row *other)
 {
     return one->fault.type == other->fault.type && one->fault.cause == other->fault.cause &&
-           chain_equal(&one->chain, &other->chain) &&
-           chain_equal(&one->allocated_at, &other->allocated_at);
+           resolved_equal(&one->resolved, &other->resolved) &&
+           resolved_equal(&one->allocated_at, &other->allocated_at);
 }
 
 static void digest_faults(struct snapshot *snapshot)
 {
     for (struct fault_row **link = &snapshot->faults, *row; (row = *link);) {
-        row->chain = chain_of(row->fault.stack, snapshot->stack_depth);
-        row->allocated_at = chain_of(row->fault.allocated_at, snapshot->stack_depth);
-        row->freed_at = chain_of(row->fault.freed_at, snapshot->stack_depth);
+        row->resolved = resolve_stack(row->fault.stack, snapshot->stack_depth);
+        row->allocated_at = resolve_stack(row->fault.allocated_at, snapshot->stack_depth);
+        row->freed_at = resolve_stack(row->fault.freed_at, snapshot->stack_depth);
         struct fault_row *first = snapshot->faults;
         while (first != row && !same_fault(first, row))
             first = first->next;

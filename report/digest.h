@@ -1,10 +1,9 @@
 /* Names a snapshot's sites, joins those that read alike, and sorts them into the report's lists.
  * It needs the report's lock, and not the tracker's. Signal-safe. */
-#ifndef REPORT_DIGEST_H
-#define REPORT_DIGEST_H
+#pragma once
 
 #include "report/snapshot.h"
-#include "report/suppressions.h"
+#include "report/symbols/suppressions.h"
 
 /* Fills leaks, kept, suppressed and leaked. */
 void digest_live(struct snapshot *snapshot, const struct suppression *suppressions);
@@ -18,9 +17,9 @@ struct site_row *digest_holders(struct snapshot *snapshot, enum space space, int
 /* The library whose code made the allocation, or NULL. */
 const char *site_library(const struct site_row *row);
 
-static inline unsigned site_hash(const struct chain *chain, const struct origin *origin)
+static inline unsigned site_hash(const struct resolved_stack *resolved, const struct origin *origin)
 {
-    return chain_hash(chain) ^ hash_word((uintptr_t)origin->scope + (unsigned)origin->device);
+    return resolved_hash(resolved) ^ hash_word((uintptr_t)origin->scope + (unsigned)origin->device);
 }
 
 /* The order of every list in the report. */
@@ -33,5 +32,3 @@ static inline bool site_is_in(const struct site_row *row, enum space space, int 
 {
     return space_of(row->origin.kind) == space && row->origin.device == device;
 }
-
-#endif

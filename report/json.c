@@ -13,7 +13,7 @@ enum { LIST_BYTES = 16 << 20, BUDGETS = 9, ROW_BYTES = 2 << 20, LONGEST_NAME = 4
 /* The heading, the warnings, the summed rows, and the timelines of every device. */
 enum { OTHER_BYTES = 64 << 20 };
 
-static_assert(BUDGETS * (LIST_BYTES + ROW_BYTES) + OTHER_BYTES <= JSON_MOST_BYTES, "too large");
+static_assert(BUDGETS * (LIST_BYTES + ROW_BYTES) + OTHER_BYTES <= JSON_MAX_BYTES, "too large");
 
 struct list {
     struct writer *out, row;
@@ -105,11 +105,11 @@ static void put_optional(struct writer *out, const char *key, uint64_t value, bo
         print(out, ", \"%s\": null", key);
 }
 
-static void put_chain(struct writer *out, const char *key, const struct chain *chain)
+static void put_stack(struct writer *out, const char *key, const struct resolved_stack *resolved)
 {
     print(out, ", \"%s\": [", key);
-    for (unsigned i = 0; i < chain->count; i++) {
-        const struct frame *frame = chain->frames[i];
+    for (unsigned i = 0; i < resolved->count; i++) {
+        const struct frame *frame = resolved->frames[i];
         print(out, "%s{\"folded\": %s", i ? ", " : "", truth(frame->folded));
         put_string(out, "function", frame->function);
         put_string(out, "short", frame->short_name);
@@ -155,7 +155,7 @@ static void put_memory(struct writer *out, const struct memory_row *row)
     print(out,
           "{\"kind\": \"%s\", \"device\": %d, \"allocations\": %lu, \"frees\": %lu, "
           "\"live_bytes\": %lu, \"live_blocks\": %lu, \"peak_bytes\": %lu}",
-          kind_name(row->kind), row->device, account->allocations, account->frees,
+          kind_table[row->kind].name, row->device, account->allocations, account->frees,
           account->live.bytes, account->live.blocks, account->peak_bytes);
 }
 
@@ -176,7 +176,7 @@ static void put_pool(struct writer *out, const struct pool_row *row, struct list
           "\"driver_allocations\": %lu, \"driver_frees\": %lu, \"reserved_bytes\": %lu, "
           "\"peak_reserved_bytes\": %lu, \"idle_bytes\": %lu, \"estimated_saved_us\": %lu, "
           "\"slabs\": [",
-          kind_name(row->kind), row->device, stats->requests, stats->hits, stats->acquired,
+          kind_table[row->kind].name, row->device, stats->requests, stats->hits, stats->acquired,
           stats->released, stats->reserved_bytes, stats->peak_reserved_bytes, stats->idle_bytes,
           row->saved_us);
     uint64_t omitted = row->slabs_omitted;
@@ -194,23 +194,23 @@ static void put_pools(struct writer *out, const struct pool_row *row)
     put(out, "]");
 }
 
-static void put_site(struct writer *out, const struct site_row *row, const char *excuse_key,
+static void put_site(struct writer *out, const struct site_row *row, const char *exemption_key,
                      uint64_t summed)
 {
     const struct origin *origin = &row->origin;
     print(out,
           "{\"kind\": \"%s\", \"space\": \"%s\", \"device\": %d, \"bytes\": %lu, \"blocks\": %lu, "
           "\"released_by_reset\": %s, \"size_unknown\": %s",
-          kind_name(origin->kind), space_name(space_of(origin->kind)), origin->device,
+          kind_table[origin->kind].name, space_name(space_of(origin->kind)), origin->device,
           row->amount.bytes, row->amount.blocks, truth(row->released_by_reset),
           truth(origin->size_unknown));
     put_string(out, "scope", origin->scope);
     put_string(out, "library", site_library(row));
-    if (excuse_key)
-        put_string(out, excuse_key, row->excuse);
+    if (exemption_key)
+        put_string(out, exemption_key, row->exempted_by);
     if (summed)
         put_optional(out, "summed_sites", summed, true);
-    put_chain(out, "stack", &row->chain);
+    put_stack(out, "stack", &row->resolved);
     put(out, "}");
 }
 
@@ -223,12 +223,12 @@ struct rest {
 
 /* What is left out becomes rows with no stack, so that the list still adds up. */
 static void put_sites(struct writer *out, const char *key, const struct site_row *row,
-                      const char *excuse_key)
+                      const char *exemption_key)
 {
     struct rest rests[MAX_DEVICES][KIND_COUNT] = {0};
     struct list list = begin_list(out, key);
     for (; row; row = row->next) {
-        if (TRY_ROW(&list, put_site, row, excuse_key, 0))
+        if (TRY_ROW(&list, put_site, row, exemption_key, 0))
             continue;
         struct rest *rest = &rests[row->origin.device][row->origin.kind];
         rest->sites++;
@@ -244,9 +244,9 @@ static void put_sites(struct writer *out, const char *key, const struct site_row
                 .origin = {.kind = kind, .device = device, .size_unknown = rest->size_unknown},
                 .amount = rest->amount,
                 .released_by_reset = !rest->any_live,
-                .excuse = "(various)"};
+                .exempted_by = "(various)"};
             if (rest->sites)
-                put_site(next_row(&list), &sum, excuse_key, rest->sites);
+                put_site(next_row(&list), &sum, exemption_key, rest->sites);
         }
     put(out, "]");
 }
@@ -285,11 +285,11 @@ static void put_fault(struct writer *out, const struct fault_row *row)
     print(out, "{\"type\": \"%s\", \"count\": %lu, \"address\": \"0x%lx\", \"bytes\": %lu",
           types[fault->type], fault->count, fault->address, fault->bytes);
     put_string(out, "cause", fault->cause);
-    put_chain(out, "stack", &row->chain);
+    put_stack(out, "stack", &row->resolved);
     if (fault->allocated_at)
-        put_chain(out, "allocated_at", &row->allocated_at);
+        put_stack(out, "allocated_at", &row->allocated_at);
     if (fault->freed_at)
-        put_chain(out, "freed_at", &row->freed_at);
+        put_stack(out, "freed_at", &row->freed_at);
     put(out, "}");
 }
 

@@ -1,17 +1,17 @@
 #include "report/snapshot.h"
 
-#include "report/arena.h"
+#include "report/io/scratch.h"
 
 #include <utlist.h>
 
 /* The slab map is a picture, so it need not be whole. */
-enum { MOST_SLABS = 1024, MOST_RUNS = 50000 };
+enum { MAX_SLABS = 1024, MAX_RUNS = 50000 };
 
 static void add_total(struct snapshot *snapshot, const struct tracker *tracker, int device,
                       enum space space)
 {
     const struct total *total = &tracker->totals[device][space];
-    struct total_row *row = total->timeline ? arena_take(sizeof *row) : NULL;
+    struct total_row *row = total->timeline ? scratch_take(sizeof *row) : NULL;
     if (!row)
         return;
     *row = (struct total_row){.space = space,
@@ -19,7 +19,7 @@ static void add_total(struct snapshot *snapshot, const struct tracker *tracker, 
                               .total = *total,
                               .limit_bytes = UINT64_MAX,
                               .capacity_bytes = UINT64_MAX};
-    row->total.timeline = arena_take(sizeof *total->timeline);
+    row->total.timeline = scratch_take(sizeof *total->timeline);
     if (row->total.timeline)
         *row->total.timeline = *total->timeline;
     LL_APPEND(snapshot->totals, row);
@@ -29,7 +29,7 @@ static void add_total(struct snapshot *snapshot, const struct tracker *tracker, 
             continue;
         row->allocations += account->allocations;
         row->frees += account->frees;
-        struct memory_row *memory = arena_take(sizeof *memory);
+        struct memory_row *memory = scratch_take(sizeof *memory);
         if (!memory)
             return;
         *memory = (struct memory_row){.kind = kind, .device = device, .account = *account};
@@ -43,13 +43,13 @@ void snapshot_add_tracker(struct snapshot *snapshot, const struct tracker *track
         for (int device = 0; device < MAX_DEVICES; device++)
             add_total(snapshot, tracker, device, space);
     for (const struct site *site = tracker->sites; site; site = site->next) {
-        struct site_copy *copy = arena_take(sizeof *copy);
+        struct site_copy *copy = scratch_take(sizeof *copy);
         if (!copy)
             break;
         *copy = (struct site_copy){.origin = site->origin,
                                    .live = site->live,
                                    .at_peak = tracker_at_peak(site),
-                                   .brief = site->brief,
+                                   .temporary = site->temporary,
                                    .reset = site->reset};
         LL_PREPEND(snapshot->sites, copy);
     }
@@ -60,7 +60,7 @@ void snapshot_add_faults(struct snapshot *snapshot, const struct fault_log *log)
 {
     snapshot->faults_omitted = log->omitted;
     for (unsigned i = log->count; i-- > 0;) {
-        struct fault_row *row = arena_take(sizeof *row);
+        struct fault_row *row = scratch_take(sizeof *row);
         if (!row)
             return;
         row->fault = log->faults[i];
@@ -93,11 +93,11 @@ static void add_slabs(struct pool_row *pool, const struct pool_group *group)
         const struct slab *slab = group->directory->entries[i].slab;
         if (slab->pool->group != group)
             continue;
-        bool has_room = ++slabs <= MOST_SLABS && runs <= MOST_RUNS;
+        bool has_room = ++slabs <= MAX_SLABS && runs <= MAX_RUNS;
         size_t count = has_room ? list_runs(slab, NULL) : 0;
         runs += count;
-        struct slab_row *row = has_room && runs <= MOST_RUNS
-                                   ? arena_take(sizeof *row + count * sizeof *row->runs)
+        struct slab_row *row = has_room && runs <= MAX_RUNS
+                                   ? scratch_take(sizeof *row + count * sizeof *row->runs)
                                    : NULL;
         if (!row) {
             pool->slabs_omitted++;
@@ -114,7 +114,7 @@ static void add_slabs(struct pool_row *pool, const struct pool_group *group)
 void snapshot_add_pool(struct snapshot *snapshot, enum kind kind, int device,
                        const struct pool_group *group, uint64_t saved_us, bool with_slabs)
 {
-    struct pool_row *row = group->stats.acquired ? arena_take(sizeof *row) : NULL;
+    struct pool_row *row = group->stats.acquired ? scratch_take(sizeof *row) : NULL;
     if (!row)
         return;
     *row = (struct pool_row){.kind = kind,
@@ -130,8 +130,8 @@ void snapshot_add_pool(struct snapshot *snapshot, enum kind kind, int device,
 
 void snapshot_add_text(struct text_row **list, const char *name, const char *text)
 {
-    struct text_row *row = arena_take(sizeof *row);
-    if (!row || !(row->text = arena_copy(text, strlen(text))))
+    struct text_row *row = scratch_take(sizeof *row);
+    if (!row || !(row->text = scratch_copy(text, strlen(text))))
         return;
     row->name = name;
     LL_APPEND(*list, row);

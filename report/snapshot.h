@@ -1,10 +1,9 @@
 /* Everything that one report says. It is copied from the tracker and the pools under their lock,
- * and named and sorted afterwards, without it. It lives in the arena. Signal-safe. */
-#ifndef REPORT_SNAPSHOT_H
-#define REPORT_SNAPSHOT_H
+ * and named and sorted afterwards, without it. It lives in scratch memory. Signal-safe. */
+#pragma once
 
 #include "pool/pool.h"
-#include "report/frames.h"
+#include "report/symbols/frames.h"
 #include "tracker/fault.h"
 #include "tracker/tracker.h"
 
@@ -55,19 +54,19 @@ struct pool_row {
 struct site_copy {
     struct site_copy *next;
     struct origin origin;
-    struct amount live, at_peak, brief, reset;
+    struct amount live, at_peak, temporary, reset;
     bool is_named;
-    struct chain chain;
+    struct resolved_stack resolved;
 };
 
 struct site_row {
     struct site_row *next, *next_alike;
     struct origin origin;
-    struct chain chain;
+    struct resolved_stack resolved;
     struct amount amount;
     unsigned hash;
     bool released_by_reset;
-    const char *excuse; /* the owner of kept memory, or the pattern of a suppressed leak */
+    const char *exempted_by; /* the owner of kept memory, or the pattern of a suppressed leak */
 };
 
 struct library_row {
@@ -81,7 +80,7 @@ struct library_row {
 struct fault_row {
     struct fault_row *next;
     struct fault fault;
-    struct chain chain, allocated_at, freed_at;
+    struct resolved_stack resolved, allocated_at, freed_at;
 };
 
 struct arena_row {
@@ -129,5 +128,3 @@ void snapshot_add_pool(struct snapshot *snapshot, enum kind kind, int device,
 
 /* Appends a row; text is copied and name is not. */
 void snapshot_add_text(struct text_row **list, const char *name, const char *text);
-
-#endif

@@ -1,17 +1,17 @@
 #include "report/text.h"
 
 #include "report/digest.h"
-#include "report/places.h"
+#include "report/locations.h"
 
 #include <signal.h>
 
 enum {
-    MOST_FAULTS = 3,
-    MOST_LEAKS = 6,
-    MOST_FRAMES = 5,
-    MOST_SHARES = 5,
-    MOST_PEAKS = 4,
-    MOST_LINES = 4,
+    MAX_FAULTS = 3,
+    MAX_LEAKS = 6,
+    MAX_FRAMES = 5,
+    MAX_SHARES = 5,
+    MAX_PEAKS = 4,
+    MAX_LINES = 4,
     BUSY_SITE = 10
 };
 
@@ -102,7 +102,7 @@ static void put_totals(const struct page *page)
             if (row->space != SPACE_GPU || space_of(part->kind) != SPACE_GPU ||
                 part->device != row->device || is_all)
                 continue;
-            put_figures(page->out, "    ", 8, kind_name(part->kind), part->account.peak_bytes,
+            put_figures(page->out, "    ", 8, kind_table[part->kind].name, part->account.peak_bytes,
                         part->account.live.bytes, part->account.allocations);
             put(page->out, "\n");
         }
@@ -142,7 +142,7 @@ static void put_pools(const struct page *page)
     for (const struct pool_row *pool = snapshot->pools; pool; pool = pool->next)
         put_pool(page, pool);
     unsigned shown = 0;
-    for (const struct arena_row *row = snapshot->arenas; row && shown++ < MOST_LINES;
+    for (const struct arena_row *row = snapshot->arenas; row && shown++ < MAX_LINES;
          row = row->next)
         print(page->out, "  Arena %s on GPU %d: %s of %s used at most\n", row->name, row->device,
               size_label(row->peak_bytes).text, size_label(row->capacity_bytes).text);
@@ -150,11 +150,12 @@ static void put_pools(const struct page *page)
         print(page->out, "  Advice: %s\n", row->text);
 }
 
-static void put_related(const struct page *page, const char *title, const struct chain *chain)
+static void put_related(const struct page *page, const char *title,
+                        const struct resolved_stack *resolved)
 {
-    if (chain->count)
+    if (resolved->count)
         print(page->out, "  %s\n", title);
-    places_put_chain(page->out, chain, 2);
+    locations_put_stack(page->out, resolved, 2);
 }
 
 static void put_fault(const struct page *page, const struct fault_row *row)
@@ -176,7 +177,7 @@ static void put_fault(const struct page *page, const struct fault_row *row)
     if (fault->count > 1)
         print(page->out, ", %s times", count_label(fault->count).text);
     put(page->out, "\n");
-    places_put_chain(page->out, &row->chain, MOST_FRAMES);
+    locations_put_stack(page->out, &row->resolved, MAX_FRAMES);
     put_related(page, "allocated at", &row->allocated_at);
     put_related(page, "first freed at", &row->freed_at);
 }
@@ -185,7 +186,7 @@ static void put_faults(const struct page *page)
 {
     uint64_t shown = 0, more = page->snapshot->faults_omitted;
     for (const struct fault_row *row = page->snapshot->faults; row; row = row->next)
-        if (shown++ < MOST_FAULTS)
+        if (shown++ < MAX_FAULTS)
             put_fault(page, row);
         else
             more += row->fault.count;
@@ -196,9 +197,6 @@ static void put_faults(const struct page *page)
 
 static void put_leak(const struct page *page, const struct site_row *row)
 {
-    static const char *const nouns[KIND_COUNT] = {
-        "block",     "managed block", "pinned block",   "stream-ordered block",
-        "VMM block", "array",         "GL registration"};
     bool leaked = page->snapshot->ending == ENDED_BY_EXIT || row->released_by_reset;
     const struct origin *origin = &row->origin;
     put(page->out, "\n");
@@ -206,12 +204,12 @@ static void put_leak(const struct page *page, const struct site_row *row)
     if (!origin->size_unknown)
         styled(page, BOLD, "%s in ", size_label(row->amount.bytes).text);
     styled(page, BOLD, "%s %s%s on GPU %d", count_label(row->amount.blocks).text,
-           nouns[origin->kind], plural(row->amount.blocks), origin->device);
+           kind_table[origin->kind].noun, plural(row->amount.blocks), origin->device);
     put(page->out, origin->size_unknown ? ", size unknown" : "");
     if (origin->scope)
         print(page->out, " [%s]", origin->scope);
     put(page->out, row->released_by_reset ? " (released by a reset of its context)\n" : "\n");
-    places_put_chain(page->out, &row->chain, MOST_FRAMES);
+    locations_put_stack(page->out, &row->resolved, MAX_FRAMES);
 }
 
 /* Adds up rows, and counts them. */
@@ -228,7 +226,7 @@ static uint64_t sum(const struct site_row *row, struct amount *amount)
 static void put_leaks(const struct page *page)
 {
     const struct site_row *row = page->snapshot->leaks;
-    for (unsigned shown = 0; row && shown < MOST_LEAKS; row = row->next, shown++)
+    for (unsigned shown = 0; row && shown < MAX_LEAKS; row = row->next, shown++)
         put_leak(page, row);
     struct amount amount;
     uint64_t more = sum(row, &amount);
@@ -242,10 +240,10 @@ static void put_leaks(const struct page *page)
 
 static void put_peak_libraries(const struct page *page, const struct total_row *total)
 {
-    const struct library_row *rows[MOST_LINES];
+    const struct library_row *rows[MAX_LINES];
     unsigned count = 0;
     for (const struct library_row *row = page->snapshot->peak_by_library; row; row = row->next)
-        if (row->space == total->space && row->device == total->device && count < MOST_LINES)
+        if (row->space == total->space && row->device == total->device && count < MAX_LINES)
             rows[count++] = row;
     for (unsigned i = 0; count > 1 && i < count; i++) {
         print(page->out, "%s%s %s",
@@ -259,8 +257,10 @@ static void put_peaks(const struct page *page)
 {
     unsigned shown = 0;
     for (const struct total_row *row = page->snapshot->totals; row; row = row->next) {
-        struct place *places = places_group(page->snapshot->peak, row->space, row->device, false);
-        if (!places || (!places->next && !places->site->chain.count) || shown++ >= MOST_PEAKS)
+        struct location_row *locations =
+            locations_group(page->snapshot->peak, row->space, row->device, false);
+        if (!locations || (!locations->next && !locations->site->resolved.count) ||
+            shown++ >= MAX_PEAKS)
             continue;
         put(page->out, "\n");
         if (row->space == SPACE_GPU)
@@ -269,8 +269,8 @@ static void put_peaks(const struct page *page)
             styled(page, BOLD, "Held at the peak of %s memory for GPU %d",
                    row->space == SPACE_GL ? "GL" : space_name(row->space), row->device);
         put(page->out, "\n");
-        places_put_shares(page->out, places, row->total.peak_bytes,
-                          row->space == SPACE_GPU ? MOST_SHARES : 2);
+        locations_put_shares(page->out, locations, row->total.peak_bytes,
+                             row->space == SPACE_GPU ? MAX_SHARES : 2);
         put_peak_libraries(page, row);
     }
 }
@@ -283,30 +283,33 @@ static void put_kept(const struct page *page)
     put(page->out, "\n");
     styled(page, BOLD, "Kept by libraries and caches");
     print(page->out, ": %s, not counted as leaks\n", size_label(amount.bytes).text);
-    struct place *place = places_group(page->snapshot->kept, SPACE_COUNT, 0, false);
-    int width = places_width(place, MOST_LINES);
-    for (unsigned shown = 0; place && shown < MOST_LINES; place = place->next, shown++) {
-        print(page->out, "  %-8s %9s  ", place->site->excuse, size_label(place->amount.bytes).text);
-        places_put_line(page->out, place, width);
+    struct location_row *location = locations_group(page->snapshot->kept, SPACE_COUNT, 0, false);
+    int width = locations_width(location, MAX_LINES);
+    for (unsigned shown = 0; location && shown < MAX_LINES; location = location->next, shown++) {
+        print(page->out, "  %-8s %9s  ", location->site->exempted_by,
+              size_label(location->amount.bytes).text);
+        locations_put_line(page->out, location, width);
     }
 }
 
 static void put_churn(const struct page *page)
 {
-    struct place *place = places_group(page->snapshot->churn, SPACE_COUNT, 0, true);
-    int width = places_width(place, MOST_LINES);
-    for (unsigned shown = 0; place && place->amount.blocks >= BUSY_SITE; place = place->next) {
-        bool is_gl = place->site->origin.kind == KIND_GL;
-        if (!place->site->chain.count || shown >= MOST_LINES * (1U + is_gl))
+    struct location_row *location = locations_group(page->snapshot->churn, SPACE_COUNT, 0, true);
+    int width = locations_width(location, MAX_LINES);
+    for (unsigned shown = 0; location && location->amount.blocks >= BUSY_SITE;
+         location = location->next) {
+        bool is_gl = location->site->origin.kind == KIND_GL;
+        if (!location->site->resolved.count || shown >= MAX_LINES * (1U + is_gl))
             continue;
         if (!shown++) {
             put(page->out, "\n");
             styled(page, BOLD, "Busiest short-lived sites");
             put(page->out, "\n");
         }
-        print(page->out, "  %9s x %9s %s ", count_label(place->amount.blocks).text,
-              size_label(place->amount.bytes / place->amount.blocks).text, is_gl ? "of GL " : "");
-        places_put_line(page->out, place, width);
+        print(page->out, "  %9s x %9s %s ", count_label(location->amount.blocks).text,
+              size_label(location->amount.bytes / location->amount.blocks).text,
+              is_gl ? "of GL " : "");
+        locations_put_line(page->out, location, width);
     }
 }
 

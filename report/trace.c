@@ -1,8 +1,8 @@
 #include "report/trace.h"
 
-#include "report/output.h"
-#include "report/streams.h"
-#include "report/writer.h"
+#include "report/io/output.h"
+#include "report/io/streams.h"
+#include "report/io/writer.h"
 
 #include <errno.h>
 #include <fcntl.h>

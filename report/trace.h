@@ -1,7 +1,6 @@
 /* The event trace, in RMM's CSV log format. Rows gather in memory under the caller's lock, which
  * puts them in order, and are written without it. */
-#ifndef REPORT_TRACE_H
-#define REPORT_TRACE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -32,5 +31,3 @@ void trace_drain(void);
 /* Call it once, without the lock. is_alone says that no other thread will run again. Returns 0 or
  * an errno, and how many rows are missing from the trace's end. */
 int trace_close(int patience_ms, bool is_alone, uint64_t *lost_rows);
-
-#endif

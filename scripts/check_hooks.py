@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-INTERPOSE = Path(__file__).resolve().parent.parent / "interpose"
+DRIVER = Path(__file__).resolve().parent.parent / "interpose" / "driver"
 HEADERS = ("cuda.h", "cudaGL.h", "cudaEGL.h", "cudaVDPAU.h")
 # The last shows the symbols that newer versions have replaced.
 VIEWS: list[list[str]] = [
@@ -31,13 +31,10 @@ def read_hooks(table: Path) -> dict[str, tuple[int, bool]]:
     """Each hook's number of arguments, and whether it takes them as words."""
     macros = [
         "-DHOOK(name, arity, ...)=WORDS cu##name arity;",
-        "-DTYPED(name, function, parameters, ...)=TYPES cu##name parameters;",
+        "-DBY_VALUE(name, arity, ...)=VALUE cu##name arity;",
     ]
-    rows = re.findall(r"(WORDS|TYPES) (\w+) ([^;]+);", preprocess(table.read_text(), macros))
-    return {
-        name: (int(rest), True) if form == "WORDS" else (len(split_parameters(rest)), False)
-        for form, name, rest in rows
-    }
+    rows = re.findall(r"(WORDS|VALUE) (\w+) ([^;]+);", preprocess(table.read_text(), macros))
+    return {name: (int(arity), form == "WORDS") for form, name, arity in rows}
 
 
 def read_patterns(path: Path) -> list[str]:
@@ -85,7 +82,7 @@ def find_problems(
             yield f"{name} has {len(parameters)} arguments, but its hook has {arity}"
         for parameter in parameters:
             if takes_words and "*" not in parameter and no_words & set(parameter.split()):
-                yield f"{name} needs a TYPED hook, for {parameter.strip()}"
+                yield f"{name} needs a BY_VALUE hook, for {parameter.strip()}"
     for name in sorted(hooks.keys() - functions.keys()):
         yield f"{name} is hooked, but no header declares it"
     for pattern in sorted(set(patterns) - used):
@@ -95,8 +92,8 @@ def find_problems(
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("include", type=Path, help="the folder that holds the newest cuda.h")
-    parser.add_argument("--hooks", type=Path, default=INTERPOSE / "hooks.def")
-    parser.add_argument("--classes", type=Path, default=INTERPOSE / "unhooked.ini")
+    parser.add_argument("--hooks", type=Path, default=DRIVER / "calls.def")
+    parser.add_argument("--classes", type=Path, default=DRIVER / "unhooked.ini")
     arguments = parser.parse_args()
     try:
         patterns = read_patterns(arguments.classes)

@@ -1,9 +1,8 @@
 /* The program's failed calls, counted once for each type and stack. A zeroed log is empty. The
  * tracker's lock guards it. */
-#ifndef TRACKER_FAULT_H
-#define TRACKER_FAULT_H
+#pragma once
 
-#include "tracker/stack.h"
+#include "tracker/stacks/stack.h"
 
 enum fault_type {
     FAULT_DOUBLE_FREE,
@@ -32,5 +31,3 @@ struct fault_log {
 };
 
 void fault_record(struct fault_log *log, const struct fault *fault);
-
-#endif

@@ -1,7 +1,6 @@
 /* uthash, set up so that it never ends the program: after HASH_ADD, hh.tbl is NULL if host memory
  * ran out. Include this, never uthash.h. */
-#ifndef TRACKER_HASH_H
-#define TRACKER_HASH_H
+#pragma once
 
 #define HASH_NONFATAL_OOM 1
 #include <uthash.h>
@@ -14,5 +13,3 @@ static inline unsigned hash_word(uint64_t word)
     word *= 0x9e3779b97f4a7c15ULL;
     return (unsigned)((word ^ word >> 32) * 0xd6e8feb86659fd93ULL >> 32);
 }
-
-#endif

@@ -1,34 +1,33 @@
 /* The kinds of memory, and the spaces in which they add up to one peak. */
-#ifndef TRACKER_KIND_H
-#define TRACKER_KIND_H
-
-enum kind {
-    KIND_DEVICE,
-    KIND_MANAGED,
-    KIND_PINNED,
-    KIND_ASYNC,
-    KIND_VMM,
-    KIND_ARRAY,
-    KIND_GL,
-    KIND_COUNT
-};
+#pragma once
 
 enum space { SPACE_GPU, SPACE_MANAGED, SPACE_PINNED, SPACE_GL, SPACE_COUNT };
 
+/* In the order of cudapool_kind: constant, name in JSON, noun in text, space. */
+#define KINDS(KIND)                                    \
+    KIND(DEVICE, "device", "block", GPU)               \
+    KIND(MANAGED, "managed", "managed block", MANAGED) \
+    KIND(PINNED, "pinned", "pinned block", PINNED)     \
+    KIND(ASYNC, "async", "stream-ordered block", GPU)  \
+    KIND(VMM, "vmm", "VMM block", GPU)                 \
+    KIND(ARRAY, "array", "array", GPU)                 \
+    KIND(GL, "gl", "GL registration", GL)
+
+#define KIND_CONSTANT(constant, ...) KIND_##constant,
+#define KIND_ROW(constant, name, noun, space) {name, noun, SPACE_##space},
+
+enum kind { KINDS(KIND_CONSTANT) KIND_COUNT };
+
 enum { MAX_DEVICES = 64 };
+
+static const struct {
+    const char *name, *noun;
+    enum space space;
+} kind_table[] = {KINDS(KIND_ROW)};
 
 static inline enum space space_of(enum kind kind)
 {
-    static const enum space spaces[KIND_COUNT] = {
-        [KIND_MANAGED] = SPACE_MANAGED, [KIND_PINNED] = SPACE_PINNED, [KIND_GL] = SPACE_GL};
-    return spaces[kind];
-}
-
-static inline const char *kind_name(enum kind kind)
-{
-    static const char *const names[KIND_COUNT] = {"device", "managed", "pinned", "async",
-                                                  "vmm",    "array",   "gl"};
-    return names[kind];
+    return kind_table[kind].space;
 }
 
 static inline const char *space_name(enum space space)
@@ -36,5 +35,3 @@ static inline const char *space_name(enum space space)
     static const char *const names[SPACE_COUNT] = {"gpu", "managed", "pinned", "gl"};
     return names[space];
 }
-
-#endif

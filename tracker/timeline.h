@@ -1,7 +1,6 @@
 /* Memory over time in a fixed number of intervals. When they run out, neighbours are joined and
  * keep their higher mark, so the peak is never lost. A zeroed timeline is empty. */
-#ifndef TRACKER_TIMELINE_H
-#define TRACKER_TIMELINE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -36,5 +35,3 @@ static inline void timeline_record(struct timeline *timeline, uint64_t time_ms, 
         point->most_held = held;
     point->last_live = live;
 }
-
-#endif

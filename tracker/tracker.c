@@ -131,7 +131,7 @@ static void count_allocation(const struct block *block, uint64_t time_ms)
 static bool insert(struct tracker *tracker, struct block *block)
 {
     grow_by_load(tracker->blocks ? tracker->blocks->hh.tbl : NULL);
-    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the anchor keeps the table
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the sentinel keeps the table
     HASH_ADD_BYHASHVALUE(hh, tracker->blocks, key, sizeof block->key, hash_word(block->key), block);
     return block->hh.tbl != NULL;
 }
@@ -157,10 +157,10 @@ static void recycle_block(struct tracker *tracker, struct block *block)
     tracker->spare_count++;
 }
 
-static void discard_resting(struct tracker *tracker)
+static void discard_last_freed(struct tracker *tracker)
 {
-    struct block *block = tracker->resting;
-    tracker->resting = NULL;
+    struct block *block = tracker->last_freed;
+    tracker->last_freed = NULL;
     if (block) {
         HASH_DELETE(hh, tracker->blocks, block);
         recycle_block(tracker, block);
@@ -170,13 +170,13 @@ static void discard_resting(struct tracker *tracker)
 /* A record in the table under key, or NULL. */
 static struct block *claim_record(struct tracker *tracker, uint64_t key)
 {
-    struct block *block = tracker->resting;
+    struct block *block = tracker->last_freed;
     if (block && block->key == key) {
-        tracker->resting = NULL;
+        tracker->last_freed = NULL;
         return block;
     }
-    discard_resting(tracker);
-    block = tracker->blocks || insert(tracker, &tracker->anchor) ? new_block(tracker) : NULL;
+    discard_last_freed(tracker);
+    block = tracker->blocks || insert(tracker, &tracker->sentinel) ? new_block(tracker) : NULL;
     if (!block)
         return NULL;
     block->key = key;
@@ -199,7 +199,7 @@ struct block *tracker_add(struct tracker *tracker, uint64_t key, uint64_t size,
     block->site = site;
     block->serial = ++tracker->last_serial;
     block->range = NULL;
-    block->slot = 0;
+    block->export_slot = 0;
     block->flags = 0;
     block->born_ms = (uint32_t)time_ms;
     count_allocation(block, time_ms);
@@ -208,7 +208,7 @@ struct block *tracker_add(struct tracker *tracker, uint64_t key, uint64_t size,
 
 static bool is_live(const struct tracker *tracker, const struct block *block)
 {
-    return block != &tracker->anchor && block != tracker->resting;
+    return block != &tracker->sentinel && block != tracker->last_freed;
 }
 
 struct block *tracker_find(const struct tracker *tracker, uint64_t key)
@@ -220,7 +220,7 @@ struct block *tracker_find(const struct tracker *tracker, uint64_t key)
 
 struct block *tracker_next(const struct tracker *tracker, const struct block *block)
 {
-    struct block *next = tracker->blocks ? (block ? block : &tracker->anchor)->hh.next : NULL;
+    struct block *next = tracker->blocks ? (block ? block : &tracker->sentinel)->hh.next : NULL;
     return next && !is_live(tracker, next) ? next->hh.next : next;
 }
 
@@ -233,8 +233,8 @@ static void drop(struct tracker *tracker, struct block *block, uint64_t time_ms)
     amount_subtract(&site->account->live, block->size);
     total->live_bytes -= block->size;
     record_time(total, time_ms);
-    discard_resting(tracker);
-    tracker->resting = block;
+    discard_last_freed(tracker);
+    tracker->last_freed = block;
 }
 
 void tracker_remove(struct tracker *tracker, struct block *block, struct stack *freed_at,
@@ -243,9 +243,9 @@ void tracker_remove(struct tracker *tracker, struct block *block, struct stack *
     struct site *site = block->site;
     site->account->frees++;
     /* Registering a GL object again is costly however long it was held. */
-    if ((int32_t)((uint32_t)time_ms - block->born_ms) <= TRACKER_BRIEF_MS ||
+    if ((int32_t)((uint32_t)time_ms - block->born_ms) <= TRACKER_TEMPORARY_MS ||
         site->origin.kind == KIND_GL)
-        amount_add(&site->brief, block->size);
+        amount_add(&site->temporary, block->size);
     tracker->freed[tracker->freed_count++ % TRACKER_FREED_MEMORY] =
         (struct freed_block){block->key, block->size, site, freed_at};
     drop(tracker, block, time_ms);
@@ -291,7 +291,7 @@ static bool is_idle(const struct site *site)
 /* The number of bits in its count of short-lived blocks. */
 static int busyness(const struct site *site)
 {
-    return site->brief.blocks ? 64 - __builtin_clzll(site->brief.blocks) : 0;
+    return site->temporary.blocks ? 64 - __builtin_clzll(site->temporary.blocks) : 0;
 }
 
 static int least_busyness_spared(const struct tracker *tracker, size_t spared)
@@ -326,10 +326,10 @@ static void drop_sites(struct tracker *tracker, size_t spared, bool with_scope)
          site = site->next_dropped) {
         struct origin origin = site->origin;
         origin.scope = NULL;
-        struct site *heir = site->brief.blocks ? site_of(tracker, &origin) : NULL;
+        struct site *heir = site->temporary.blocks ? site_of(tracker, &origin) : NULL;
         if (heir) {
-            heir->brief.bytes += site->brief.bytes;
-            heir->brief.blocks += site->brief.blocks;
+            heir->temporary.bytes += site->temporary.bytes;
+            heir->temporary.blocks += site->temporary.blocks;
         }
     }
 }

@@ -3,15 +3,14 @@
  *
  * A crash handler can read the list of sites unlocked: a site that is taken off it still leads back
  * to it, until tracker_free_dropped. */
-#ifndef TRACKER_TRACKER_H
-#define TRACKER_TRACKER_H
+#pragma once
 
 #include "tracker/kind.h"
-#include "tracker/stack.h"
+#include "tracker/stacks/stack.h"
 #include "tracker/timeline.h"
 
 /* A block that lives no longer than this counts as short-lived. */
-enum { TRACKER_BRIEF_MS = 100, TRACKER_FREED_MEMORY = 1 << 14 };
+enum { TRACKER_TEMPORARY_MS = 100, TRACKER_FREED_MEMORY = 1 << 14 };
 
 struct amount {
     uint64_t bytes, blocks;
@@ -34,7 +33,7 @@ struct site {
     struct amount live;
     struct amount at_peak; /* stale unless peak_number is the total's; see tracker_at_peak */
     uint64_t peak_number;
-    struct amount brief;
+    struct amount temporary;
     struct amount reset; /* never freed, but released with their context */
     struct site *next, *next_dropped;
     bool is_recent; /* only within tracker_drop_idle */
@@ -45,10 +44,15 @@ struct block {
     uint64_t key; /* an address, or a handle that the caller has tagged */
     uint64_t size;
     struct site *site;
-    uint64_t serial; /* never reused */
-    /* The caller's own. */
+    uint64_t serial : 48; /* never reused */
+    /* The caller's own, and zero at first. */
+    uint64_t flags : 16;
     struct range *range;
-    uint32_t slot : 24, flags : 8;
+    union {
+        uint32_t export_slot;      /* of a pooled block */
+        uint32_t padding;          /* of a stream-ordered one that the driver served */
+        uint32_t extra_references; /* to one from cuMemCreate */
+    };
     uint32_t born_ms;
     UT_hash_handle hh;
 };
@@ -76,8 +80,9 @@ struct freed_block {
 
 struct tracker {
     struct block *blocks;
-    struct block anchor;   /* stays in the table, or uthash would rebuild it for every lone block */
-    struct block *resting; /* freed last, and still in the table: its key is the likeliest next */
+    struct block sentinel; /* stays in the table, or uthash would rebuild it for every lone block */
+    struct block
+        *last_freed; /* freed last, and still in the table: its key is the likeliest next */
     struct block *spare_blocks;
     unsigned spare_count;
     uint64_t last_serial;
@@ -136,5 +141,3 @@ void tracker_free_dropped(struct tracker *tracker);
 
 /* Marks every stack that the tracker points to. */
 void tracker_mark_stacks(const struct tracker *tracker);
-
-#endif

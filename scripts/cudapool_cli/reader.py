@@ -1,6 +1,5 @@
 """Reads a report file, or says in one line why it cannot."""
 
-import codecs
 import json
 from collections import defaultdict
 from typing import Any
@@ -10,7 +9,7 @@ from .errors import CommandError
 from .report import SCHEMA, SITE_LISTS, Frame, Memory, Report, Signed, Site, Total, space_of
 from .text import size
 
-# The most that the library writes: JSON_MOST_BYTES in report/json.h.
+# The most that the library writes: JSON_MAX_BYTES in report/json.h.
 MAX_REPORT_BYTES = 256 << 20
 _SUMMED_STACK = (Frame(function="(other sites)"),)
 _CHUNK_BYTES = 1 << 20
@@ -58,9 +57,8 @@ def _decode(data: bytes) -> str:
     if data.startswith(b"\x1f\x8b"):
         raise CommandError("compressed with gzip; unpack it first")
     # PowerShell's > writes UTF-16, for instance when it saves a report fetched over ssh.
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", "replace")
-    return data.decode("utf-8-sig", "surrogateescape")
+    encoding = json.detect_encoding(data)
+    return data.decode(encoding, "surrogateescape" if "utf-8" in encoding else "replace")
 
 
 def _parse_json(text: str) -> Any:

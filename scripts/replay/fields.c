@@ -23,7 +23,7 @@ const char *fields_split(struct fields *fields, const char *line, char separator
         is_last = !*end;
         *end = '\0';
         const char *value = trim_quoted(text);
-        if (fields->count < MOST_FIELDS)
+        if (fields->count < MAX_FIELDS)
             fields->values[fields->count++] = value;
         else if (*value)
             return "it has too many fields";

@@ -1,11 +1,11 @@
 #include "scripts/replay/gpu.h"
 
-#include "interpose/options.h"
+#include "interpose/base/options.h"
 
 static bool charge(struct gpu *gpu, uint64_t bytes)
 {
-    uint64_t most = gpu->limit < gpu->capacity ? gpu->limit : gpu->capacity;
-    if (bytes > most - gpu->held_bytes)
+    if (bytes > gpu->capacity - gpu->held_bytes ||
+        !limit_allows(&gpu->limit, gpu->held_bytes, bytes))
         return false;
     gpu->held_bytes += bytes;
     if (gpu->held_bytes > gpu->peak_held_bytes)
@@ -31,36 +31,35 @@ static void release(void *self, const struct slab *slab)
 
 void gpu_start(struct gpu *gpu, uint64_t capacity)
 {
-    uint64_t limit = options_shape_group(&gpu->group, capacity);
+    uint64_t limit = policy_shape_device(&gpu->group, &options.pool, capacity);
     gpu->capacity = capacity;
-    gpu->limit = options.mode == MODE_OFF ? NO_LIMIT : limit;
+    gpu->limit.bytes = options.mode == MODE_OFF ? NO_LIMIT : limit;
     gpu->next_address = POOL_GRANULE;
     gpu->group.directory = &gpu->directory;
     gpu->pool.group = &gpu->group;
     gpu->pool.backend = (struct pool_backend){acquire, release, gpu};
 }
 
-static void reserve_initial_slab(struct gpu *gpu)
+static bool make_room(struct pool *pool, uint64_t size)
 {
-    uint64_t size = size_in_bytes(options.initial_size, gpu->capacity);
-    gpu->has_reserved = true;
-    if (size && (size > POOL_LARGEST_REQUEST || pool_reserve(&gpu->pool, size) != POOL_OK))
-        gpu->refused_initial_bytes = size;
+    return pool_group_make_room(pool->group, size);
+}
+
+static bool trim(struct pool *pool, void *unused)
+{
+    (void)unused;
+    return pool_group_trim(pool->group);
 }
 
 static int allocate_pooled(struct gpu *gpu, uint64_t size, struct range **range)
 {
+    static const struct pool_relief relief = {make_room, trim, NULL};
     if (!gpu->has_reserved)
-        reserve_initial_slab(gpu);
+        gpu->refused_initial_bytes =
+            policy_reserve_initial(&gpu->pool, &options.pool, gpu->capacity);
+    gpu->has_reserved = true;
     *range = pool_take(&gpu->pool, size, 0);
-    if (*range)
-        return POOL_OK;
-    int status = pool_grow(&gpu->pool, size, 0, range);
-    if (status == POOL_NO_MEMORY && pool_group_make_room(&gpu->group, size))
-        status = pool_grow(&gpu->pool, size, 0, range);
-    if (status == POOL_NO_MEMORY && pool_group_trim(&gpu->group))
-        status = pool_grow(&gpu->pool, size, 0, range);
-    return status;
+    return *range ? POOL_OK : policy_serve_miss(&gpu->pool, size, 0, &relief, range);
 }
 
 int gpu_allocate(struct gpu *gpu, uint64_t size, struct range **range)

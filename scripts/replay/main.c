@@ -1,7 +1,8 @@
 /* cudapool-replay: the command line. */
 #include "cudapool.h"
-#include "interpose/options.h"
-#include "report/strings.h"
+#include "interpose/base/option_values.h"
+#include "interpose/base/options.h"
+#include "report/io/strings.h"
 #include "scripts/replay/reader.h"
 #include "scripts/replay/summary.h"
 

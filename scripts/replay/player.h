@@ -1,7 +1,6 @@
 /* Plays a trace's events on an imagined GPU and keeps the figures. Its memory grows with the live
  * blocks, not with the length of the trace. */
-#ifndef REPLAY_PLAYER_H
-#define REPLAY_PLAYER_H
+#pragma once
 
 #include "report/trace.h"
 #include "scripts/replay/gpu.h"
@@ -42,5 +41,3 @@ struct player {
 
 /* Returns NULL, or why the replay cannot go on. */
 const char *player_play(struct player *player, const struct trace_event *event, uint64_t line);
-
-#endif

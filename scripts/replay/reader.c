@@ -1,8 +1,8 @@
 #include "scripts/replay/reader.h"
 
-#include "interpose/values.h"
+#include "interpose/base/option_values.h"
 #include "pool/pool.h"
-#include "report/writer.h"
+#include "report/io/writer.h"
 #include "scripts/replay/fields.h"
 
 #include <errno.h>

@@ -1,9 +1,8 @@
 /* Reads a trace in RMM's CSV log format, one row at a time, as the library, RMM or a spreadsheet
  * saved it. Only the columns Action, Pointer and Size are used. */
-#ifndef REPLAY_READER_H
-#define REPLAY_READER_H
+#pragma once
 
-#include "report/lines.h"
+#include "report/io/lines.h"
 #include "report/trace.h"
 
 enum column { COLUMN_ACTION, COLUMN_POINTER, COLUMN_SIZE, COLUMN_COUNT };
@@ -19,5 +18,3 @@ struct reader {
 
 /* False at the end of the trace, or once problem is set. event->stream is left 0. */
 bool reader_next(struct reader *reader, struct trace_event *event);
-
-#endif

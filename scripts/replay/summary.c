@@ -5,13 +5,13 @@
 static void put_verdict(struct writer *out, const struct player *player)
 {
     const struct gpu *gpu = &player->gpu;
-    bool is_limited = gpu->limit < gpu->capacity;
+    bool is_limited = gpu->limit.bytes < gpu->capacity;
     if (player->failure_count)
         print(out, "%s of ", count_label(player->failure_count).text);
     print(out, "%s allocation%s %s ", count_label(player->allocations).text,
           plural(player->allocations), player->failure_count ? "failed" : "succeeded");
     if (is_limited)
-        print(out, "under a limit of %s ", size_label(gpu->limit).text);
+        print(out, "under a limit of %s ", size_label(gpu->limit.bytes).text);
     print(out, "on a GPU of %s\n\n", size_label(gpu->capacity).text);
 }
 

@@ -21,15 +21,15 @@ bench-deps:
 	$(PYTHON) -m pip install --quiet --upgrade --only-binary=:all: --target $(RMM_HOME) librmm-cu13
 
 $(B)/obj/bench/%.o: tests/bench/programs/%.cu $(RMM_LIBRARIES)
-	@mkdir -p $(@D)
+	@$(BEGIN)
 	$(NVCC) $(filter-out -g,$(NVCC_FLAGS)) -O3 -DNDEBUG $(RMM_FLAGS) -c $< -o $@
 
 $(B)/bench/worker: $(BENCH_OBJECTS)
-	@mkdir -p $(@D)
+	@$(BEGIN)
 	$(if $(RMM_LIBRARIES),cp $(RMM_LIBRARIES) $(@D))
 	$(NVCC_LINK) $^ -o $@ $(RMM_LINK)
 
 # With debug information, which the exit report has to read.
 $(B)/bench/ordinary: tests/bench/programs/ordinary.cu
-	@mkdir -p $(@D)
+	@$(BEGIN)
 	$(NVCC) $(NVCC_FLAGS) -O2 $< -o $@

@@ -1,9 +1,8 @@
 # Tests of scripts/cudapool.
-.PHONY: test-command
-test-command: $(B)/libcudapool.so $(B)/tests/command/solver
-	$(UNITTEST) tests/command
+.PHONY: command-tests
+command-tests: $(B)/libcudapool.so $(B)/tests/command/solver
 
 # Unoptimised, so that the report's lines are those of the source.
 $(B)/tests/command/solver: tests/command/solver.c $(B)/sim/libcuda.so.1
-	@mkdir -p $(@D)
+	@$(BEGIN)
 	$(CC) $(BASE_CFLAGS) -O0 -g -ffile-prefix-map=$(CURDIR)=. $< $(B)/sim/libcuda.so.1 -o $@

@@ -142,7 +142,7 @@ class GoodReports(CommandTest):
 
     def test_size_limit_is_the_most_that_the_library_writes(self):
         header = (SCRIPTS.parent / "report" / "json.h").read_text()
-        self.assertIn(f"JSON_MOST_BYTES = {MAX_REPORT_BYTES >> 20} << 20", header)
+        self.assertIn(f"JSON_MAX_BYTES = {MAX_REPORT_BYTES >> 20} << 20", header)
 
     def test_read_from_a_pipe(self):
         self.assertIn("assemble", self.output("export", "/dev/stdin", input=GOOD.decode()))

@@ -2,13 +2,10 @@
 CONFORMANCE_OBJ := $(B)/obj/conformance
 CONFORMANCE_NAMES := $(sort $(basename $(notdir $(wildcard tests/conformance/*.c))))
 CONFORMANCE_TARGETS := $(B)/tests/conformance $(B)/tests/conformance-per-thread
-CONFORMANCE_COMPILE = mkdir -p $(@D) && $(CC) $(BASE_CFLAGS) -c -o $@ $<
+CONFORMANCE_COMPILE = $(BEGIN) && $(CC) $(BASE_CFLAGS) -c -o $@ $<
 
-.PHONY: conformance test-conformance
-conformance: $(CONFORMANCE_TARGETS) sim
-
-test-conformance: conformance $(B)/libcudapool.so
-	$(UNITTEST) tests/conformance
+.PHONY: conformance-tests
+conformance-tests: $(CONFORMANCE_TARGETS) sim
 
 $(CONFORMANCE_OBJ)/legacy/%.o: tests/conformance/%.c
 	$(CONFORMANCE_COMPILE)
@@ -24,4 +21,4 @@ $(B)/tests/conformance-per-thread: $(CONFORMANCE_NAMES:%=$(CONFORMANCE_OBJ)/per-
 
 # No run path: LD_LIBRARY_PATH picks the simulator, and otherwise the real driver is loaded.
 $(CONFORMANCE_TARGETS): | $(B)/sim/libcuda.so
-	mkdir -p $(@D) && $(CC) $(BASE_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) -L$(B)/sim -lcuda -ldl
+	$(BEGIN) && $(CC) $(BASE_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) -L$(B)/sim -lcuda -ldl

@@ -9,5 +9,5 @@ demo: $(B)/demo/leaky $(B)/libcudapool.so
 	fi && echo && LD_PRELOAD=../libcudapool.so ./leaky
 
 $(B)/demo/leaky: tests/demo/leaky.c $(B)/sim/libcuda.so.1
-	@mkdir -p $(@D)
+	@$(BEGIN)
 	$(CC) $(BASE_CFLAGS) -g $< $(B)/sim/libcuda.so.1 $(LDFLAGS) -o $@

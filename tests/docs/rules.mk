@@ -1,9 +1,8 @@
 # The manual's examples, taken from the pages themselves.
 DOCS_GPU_PROGRAMS := $(B)/docs/sort $(B)/docs/nodes
 
-.PHONY: test-docs option-docs
-test-docs: $(B)/docs/phases $(B)/demo/leaky
-	$(UNITTEST) tests/docs
+.PHONY: docs-tests option-docs
+docs-tests: $(B)/docs/phases $(B)/demo/leaky
 
 option-docs: $(B)/libcudapool.so
 	$(PYTHON) -m scripts.write_option_docs $<
@@ -11,7 +10,7 @@ option-docs: $(B)/libcudapool.so
 gpu-tests: $(DOCS_GPU_PROGRAMS)
 
 $(addprefix $(B)/docs/,phases.c sort.cu nodes.cu): docs/api.md
-	@mkdir -p $(@D)
+	@$(BEGIN)
 	$(PYTHON) -m tests.docs.examples $(@F) >$@
 
 $(B)/docs/phases: $(B)/docs/phases.c $(B)/libcudapool.so

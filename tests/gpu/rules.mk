@@ -20,34 +20,34 @@ require-gpu:
 	@$(PYTHON) -m tests.gpu.device
 
 test-gpu: require-gpu
-	$(MAKE) gpu-tests sim $(B)/tests/conformance
+	$(MAKE) all gpu-tests conformance-tests
 	TEST_BUILD=$(B) $(PYTHON) -m tests.gpu
-	TEST_REAL_GPU=1 $(UNITTEST) tests/conformance
+	TEST_REAL_GPU=1 $(RUN_SUITES) conformance
 
 $(B)/obj/gpu/%.o: tests/gpu/programs/%.cu
-	@mkdir -p $(@D)
+	@$(BEGIN)
 	$(NVCC) $(NVCC_FLAGS) -c $< -o $@
 
 $(B)/obj/gpu/%.o: tests/gpu/programs/%.cpp
-	@mkdir -p $(@D)
+	@$(BEGIN)
 	$(NVCC) $(NVCC_FLAGS) -c $< -o $@
 
 $(B)/obj/gpu/%_per_thread.o: tests/gpu/programs/%.cu
-	@mkdir -p $(@D)
+	@$(BEGIN)
 	$(NVCC) $(NVCC_FLAGS) --default-stream per-thread -c $< -o $@
 
 .PRECIOUS: $(B)/obj/gpu/%.o $(B)/obj/gpu/%_per_thread.o
 
 $(B)/gpu/%: $(B)/obj/gpu/%.o
-	@mkdir -p $(@D)
+	@$(BEGIN)
 	$(NVCC_LINK) $< -o $@ $(GPU_LIBS)
 
 $(B)/gpu/%_shared: $(B)/obj/gpu/%.o
-	@mkdir -p $(@D)
+	@$(BEGIN)
 	$(NVCC_LINK) -cudart shared $< -o $@
 
 $(B)/gpu/%.so: tests/gpu/programs/%.cpp
-	@mkdir -p $(@D)
+	@$(BEGIN)
 	$(NVCC) $(NVCC_FLAGS) -shared -Xcompiler -fPIC $< -o $@
 
 $(B)/gpu/driver_api: GPU_LIBS = -cudart none -lcuda

@@ -19,22 +19,19 @@ PRELOAD_CXX = $(if $(filter default,$(origin CXX)),$(patsubst cc,c++,$(subst \
 PRELOAD_CXXFLAGS = -std=c++17 $(filter-out -std=% %-prototypes,$(BASE_CFLAGS))
 # Optimised as users' programs are, but every caller keeps its frame.
 PRELOAD_FLAGS := -g -fPIC -fno-optimize-sibling-calls
-PRELOAD_LINK = mkdir -p $(@D) && $(CC) $(BASE_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^)
+PRELOAD_LINK = $(BEGIN) && $(CC) $(BASE_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^)
 preload_objects = $(1:%=$(PRELOAD_OBJ)/programs/%.o)
 
-.PHONY: preload-tests test-preload
+.PHONY: preload-tests
 preload-tests: $(PRELOAD_PROGRAMS) $(PRELOAD_LIBRARIES) $(B)/libcudapool.so sim
-
-test-preload: preload-tests
-	TEST_SANITIZE='$(SANITIZE)' $(UNITTEST) tests/preload
 
 $(PRELOAD_PROGRAMS) $(PRELOAD_LIBRARIES): | sim
 
 $(PRELOAD_OBJ)/%.o: tests/preload/%.c
-	mkdir -p $(@D) && $(CC) $(BASE_CFLAGS) $(PRELOAD_FLAGS) -c -o $@ $<
+	$(BEGIN) && $(CC) $(BASE_CFLAGS) $(PRELOAD_FLAGS) -c -o $@ $<
 
 $(PRELOAD_OBJ)/%.o: tests/preload/%.cpp
-	mkdir -p $(@D) && $(PRELOAD_CXX) $(PRELOAD_CXXFLAGS) $(PRELOAD_FLAGS) -c -o $@ $<
+	$(BEGIN) && $(PRELOAD_CXX) $(PRELOAD_CXXFLAGS) $(PRELOAD_FLAGS) -c -o $@ $<
 
 $(PRELOAD_OBJ)/programs/c99.o: PRELOAD_FLAGS += -std=c99 -pedantic-errors
 
@@ -62,7 +59,7 @@ $(PRELOAD_OUT)/loader: $(call preload_objects,scenario loader)
 $(PRELOAD_OUT)/runtime-static: $(B)/sim/libcudart_static.a
 $(PRELOAD_OUT)/runtime-static $(PRELOAD_OUT)/runtime-shared: \
 		$(call preload_objects,scenario runtime gl cxx)
-	mkdir -p $(@D) && $(PRELOAD_CXX) $(PRELOAD_CXXFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) \
+	$(BEGIN) && $(PRELOAD_CXX) $(PRELOAD_CXXFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) \
 		-L$(B)/sim $(if $(filter %-static,$@),-lcudart_static,-lcudart) \
 		-L$(B)/sim/gl -lEGL -Wl,-rpath,$(abspath $(B))/sim/gl -ldl
 

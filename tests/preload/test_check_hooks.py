@@ -24,7 +24,7 @@ HOOKS = """
 HOOK(Copy, 2, policy, )
 HOOK(Copy_ptsz, 2, policy, )
 HOOK(Old, 1, policy, )
-TYPED(Open, function, (Key key), (key))
+BY_VALUE(Open, 1, handler)
 """
 CLASSES = "[queries]\nreason = Only reads.\nnames = Get\\w+\n"
 
@@ -47,7 +47,7 @@ class CheckHooks(Case):
             ("HOOK(Old, 1, policy, )", "", "cuOld is neither hooked nor classed"),
             ("Only reads.", "", "cuGetName is neither hooked nor classed"),
             ("Copy, 2", "Copy, 3", "cuCopy has 2 arguments, but its hook has 3"),
-            ("TYPED(Open, function", "HOOK(Open, 1", "cuOpen needs a TYPED hook, for Key key"),
+            ("BY_VALUE(Open, 1", "HOOK(Open, 1", "cuOpen needs a BY_VALUE hook, for Key key"),
             ("CUresult cuOld(Key *key);", "", "cuOld is hooked, but no header declares it"),
             ("names =", "names = Old", "cuOld is hooked, but also classed by 'Old'"),
             ("names =", "names = Gone", "'Gone' matches no function"),

@@ -7,9 +7,9 @@ SIM_GL_OBJECTS := $(SIM_OBJ)/gl/egl.o $(SIM_OBJ)/gl/gl.o
 SIM_TARGETS := $(addprefix $(B)/sim/,libcuda.so.1 libcuda.so libcudart.so.12 libcudart.so.13 \
 	libcudart.so libcudart_static.a gl/libEGL.so.1 gl/libEGL.so)
 # -Bsymbolic: a look-up must give the library's own function, not a preloaded one of that name.
-SIM_LINK = mkdir -p $(@D) && $(CC) $(BASE_CFLAGS) $(LDFLAGS) -shared -Wl,-Bsymbolic,-soname,$(@F) \
+SIM_LINK = $(BEGIN) && $(CC) $(BASE_CFLAGS) $(LDFLAGS) -shared -Wl,-Bsymbolic,-soname,$(@F) \
 	-o $@ $(filter %.o,$^)
-SIM_COMPILE = mkdir -p $(@D) && $(CC) $(BASE_CFLAGS) -fPIC -c -o $@ $<
+SIM_COMPILE = $(BEGIN) && $(CC) $(BASE_CFLAGS) -fPIC -c -o $@ $<
 
 .PHONY: sim
 sim: $(SIM_TARGETS)
@@ -39,7 +39,7 @@ $(B)/sim/libcudart.so.12 $(B)/sim/libcudart.so.13: $(B)/sim/libcudart.so.%: $(SI
 	$(SIM_LINK) -Wl,--default-symver -ldl
 
 $(B)/sim/libcudart_static.a: $(SIM_OBJ)/cudart-static.o
-	mkdir -p $(@D) && $(AR) rcs $@ $<
+	$(BEGIN) && $(AR) rcs $@ $<
 
 $(B)/sim/gl/libEGL.so.1: $(SIM_GL_OBJECTS)
 	$(SIM_LINK)

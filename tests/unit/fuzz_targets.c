@@ -1,9 +1,9 @@
 #include "tests/unit/fuzz_targets.h"
 
-#include "interpose/options.h"
-#include "report/names.h"
-#include "report/strings.h"
-#include "report/suppressions.h"
+#include "interpose/base/options.h"
+#include "report/io/strings.h"
+#include "report/symbols/names.h"
+#include "report/symbols/suppressions.h"
 #include "scripts/replay/reader.h"
 #include "scripts/replay/summary.h"
 
@@ -41,7 +41,7 @@ static const char *run_options(const char *bytes, size_t count)
         read_options(entry);
         CHECK(complaints == (cudapool_check_option(name, bytes) != NULL));
         CHECK(options.mode <= MODE_OFF && options.stack_depth <= STACK_MAX_DEPTH);
-        CHECK(!options.limit.is_share || size_in_bytes(options.limit, 1000) <= 1000);
+        CHECK(!options.pool.limit.is_share || size_in_bytes(options.pool.limit, 1000) <= 1000);
     }
     (void)snprintf(entry, sizeof entry, "CUDAPOOL_NO%s=1", bytes);
     read_options(entry);

@@ -5,7 +5,7 @@ static int acquire(void *self, struct slab *slab)
     struct rig *rig = self;
     if (rig->refusal)
         return rig->refusal;
-    if (slab->size > rig->capacity - rig->held_bytes || rig->slab_count == RIG_MOST_SLABS)
+    if (slab->size > rig->capacity - rig->held_bytes || rig->slab_count == RIG_MAX_SLABS)
         return POOL_NO_MEMORY;
     slab->base = round_up(rig->next_address,
                           slab->size > POOL_LARGEST_SMALL ? POOL_GRANULE : POOL_ALIGNMENT);

@@ -5,7 +5,7 @@
 #include "pool/pool.h"
 #include "tests/unit/support.h"
 
-enum { RIG_MOST_SLABS = 512 };
+enum { RIG_MAX_SLABS = 512 };
 
 struct extent {
     uint64_t base, size;
@@ -19,7 +19,7 @@ struct rig {
     uint64_t capacity, held_bytes, next_address;
     int refusal; /* the status of every acquire, unless 0 */
     unsigned slab_count;
-    struct extent slabs[RIG_MOST_SLABS];
+    struct extent slabs[RIG_MAX_SLABS];
 };
 
 struct rig *rig_create(uint64_t max_idle, uint64_t max_shared, uint64_t growth_bytes);

@@ -10,21 +10,17 @@ FUZZ_TARGETS ?= options suppressions trace names
 # Read when a recipe runs, so that only the goals that build these programs look for cmocka.
 cmocka_setting = $(shell sed -n 's/^$(1) := //p' $(B)/deps/tests.mk)
 
-.PHONY: unit-tests test-unit fuzz
+.PHONY: unit-tests fuzz
 unit-tests: $(UNIT_PROGRAMS)
-
-test-unit: unit-tests
-	@status=0; for program in $(UNIT_PROGRAMS); do \
-		echo "$$program"; $(EMULATOR) "$$program" || status=1; done; exit $$status
 
 UNIT_CMOCKA_OBJECTS := $(call objects,$(UNIT_SOURCES) tests/unit/support.c tests/unit/pool_rig.c)
 $(UNIT_CMOCKA_OBJECTS): $(B)/obj/%.o: %.c $(B)/deps/tests.mk
-	@mkdir -p $(@D)
+	@$(BEGIN)
 	$(CC) $(BASE_CFLAGS) $(call cmocka_setting,CMOCKA_CFLAGS) -c $< -o $@
 
 # The wrappers, in support.c, make a chosen host allocation fail.
 $(UNIT_PROGRAMS): $(B)/%: $(B)/obj/%.o $(UNIT_OBJECTS) $(B)/obj/core.a
-	@mkdir -p $(@D)
+	@$(BEGIN)
 	$(CC) $(BASE_CFLAGS) $^ $(CORE_LIBS) $(call cmocka_setting,CMOCKA_LIBS) \
 		-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc $(LDFLAGS) -o $@
 

@@ -1,11 +1,11 @@
 /* Each parser on seeded mutations of good input. `make fuzz` searches further. */
-#include "report/writer.h"
+#include "report/io/writer.h"
 #include "tests/unit/fuzz_targets.h"
 #include "tests/unit/support.h"
 
 #include <unistd.h>
 
-enum { LONGEST_INPUT = 6000, MOST_MUTATIONS = 5 };
+enum { LONGEST_INPUT = 6000, MAX_MUTATIONS = 5 };
 
 struct input {
     size_t count;
@@ -69,7 +69,7 @@ static void fuzz(const char *name, int runs)
         const char *seed = target->seeds[run % FUZZ_SEEDS];
         input.count = 0;
         insert(&input, 0, seed, strlen(seed));
-        for (uint64_t left = random_below(&random, MOST_MUTATIONS); left; left--)
+        for (uint64_t left = random_below(&random, MAX_MUTATIONS); left; left--)
             mutate(&input, target->seeds[random_below(&random, FUZZ_SEEDS)], &random);
         try_input(target, &input);
     }

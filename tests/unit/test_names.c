@@ -1,6 +1,6 @@
 /* C++ names. The Thrust and CUB symbols come from a sort built with nvcc 13. */
-#include "report/names.h"
-#include "report/writer.h"
+#include "report/io/writer.h"
+#include "report/symbols/names.h"
 #include "tests/unit/support.h"
 
 static void assert_short(const char *name, const char *expected)

@@ -1,6 +1,7 @@
 /* Option values as people type them, and the table that reads them from the environment. */
-#include "interpose/options.h"
-#include "report/strings.h"
+#include "interpose/base/option_values.h"
+#include "interpose/base/options.h"
+#include "report/io/strings.h"
 #include "tests/unit/support.h"
 
 #include <signal.h>
@@ -116,7 +117,7 @@ TEST(an_empty_environment_gives_the_defaults)
     assert_string_equal(complaints, "");
     assert_int_equal(options.mode, MODE_POOL);
     assert_int_equal(options.free, FREE_WAIT);
-    assert_int_equal(options.limit.amount, NO_LIMIT);
+    assert_int_equal(options.pool.limit.amount, NO_LIMIT);
     assert_int_equal(options.stack_depth, 32);
     assert_string_equal(options.report, "stderr");
     assert_string_equal(options.json, "");
@@ -127,7 +128,7 @@ TEST(values_may_have_spaces_quotes_and_a_carriage_return)
     READ("CUDAPOOL_LIMIT= \"512 MiB\"\r", "CUDAPOOL_MODE='Track'", "CUDAPOOL_HELP=yes",
          "CUDAPOOL_JSON= my report.json ", "CUDAPOOL_REPORT=NONE", "CUDAPOOL_STACK_DEPTH= ");
     assert_string_equal(complaints, "");
-    assert_int_equal(options.limit.amount, 512 * MIB);
+    assert_int_equal(options.pool.limit.amount, 512 * MIB);
     assert_int_equal(options.mode, MODE_TRACK);
     assert_int_equal(options.help, 1);
     assert_string_equal(options.json, "my report.json");
@@ -144,7 +145,7 @@ TEST(a_bad_value_or_name_gets_a_line_and_the_default)
     READ("cudapool_limit=1G");
     assert_true(starts_with(complaints, "cudapool_limit is not an option"));
     assert_true(contains(complaints, "MODE, LIMIT,"));
-    assert_int_equal(options.limit.amount, NO_LIMIT);
+    assert_int_equal(options.pool.limit.amount, NO_LIMIT);
 }
 
 TEST(every_default_can_be_typed_and_is_in_the_help)
@@ -169,16 +170,16 @@ TEST(the_caps_follow_the_device)
 {
     struct pool_group group = {0};
     READ("HOME=/");
-    assert_int_equal(options_shape_group(&group, 80 * GIB), NO_LIMIT);
+    assert_int_equal(policy_shape_device(&group, &options.pool, 80 * GIB), NO_LIMIT);
     assert_int_equal(group.max_idle, 8 * GIB);
     assert_int_equal(group.max_shared, 4 * GIB);
     READ("CUDAPOOL_LIMIT=25%", "CUDAPOOL_MAX_SHARED=0", "CUDAPOOL_MAX_IDLE=1G");
-    assert_int_equal(options_shape_group(&group, 80 * GIB), 20 * GIB);
+    assert_int_equal(policy_shape_device(&group, &options.pool, 80 * GIB), 20 * GIB);
     assert_int_equal(group.max_idle, GIB);
     assert_int_equal(group.max_shared, 0);
     /* A share that rounds to nothing must not turn sharing off. */
     READ("CUDAPOOL_LIMIT=10");
-    options_shape_group(&group, 80 * GIB);
+    policy_shape_device(&group, &options.pool, 80 * GIB);
     assert_int_not_equal(group.max_shared, 0);
 }
 

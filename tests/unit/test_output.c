@@ -1,6 +1,6 @@
 /* Files that are replaced whole or not at all. Each test runs in an empty folder. */
-#include "report/output.h"
-#include "report/writer.h"
+#include "report/io/output.h"
+#include "report/io/writer.h"
 #include "tests/unit/support.h"
 
 #include <errno.h>
@@ -119,7 +119,7 @@ TEST(a_bad_path_gives_its_reason)
     assert_int_equal(output_open(&output, "."), EISDIR);
     assert_int_equal(output_open(&output, long_path), ENAMETOOLONG);
     assert_string_equal(error_text(ENOENT), strerror(ENOENT));
-    assert_string_equal(error_text(-1), "Input/output error");
+    assert_string_equal(error_text(ESTALE), "Stale file handle");
     assert_string_equal(error_text(9999), "Input/output error");
 }
 

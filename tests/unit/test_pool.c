@@ -205,9 +205,9 @@ TEST(making_room_releases_no_more_than_it_must)
 TEST(a_retired_block_is_not_reused_and_its_slab_goes_back)
 {
     struct rig *rig = roomy_rig();
-    struct range *retired = rig_allocate(rig, 512), *neighbour = rig_allocate(rig, 512);
-    uint64_t address = retired->address;
-    pool_retire(retired);
+    struct range *quarantined = rig_allocate(rig, 512), *neighbour = rig_allocate(rig, 512);
+    uint64_t address = quarantined->address;
+    pool_quarantine(quarantined);
     assert_false(pool_group_is_over(&rig->group));
     struct range *next = rig_allocate(rig, 512);
     assert_int_not_equal(next->address, address);
@@ -222,7 +222,7 @@ TEST(a_retired_block_is_not_reused_and_its_slab_goes_back)
 static void free_exported(struct rig *rig, struct range *block)
 {
     block->is_exported = true;
-    pool_retire(block);
+    pool_quarantine(block);
     pool_group_shed(&rig->group);
     rig_validate(rig);
 }
@@ -235,7 +235,7 @@ TEST(an_exported_small_block_is_reused_and_its_slab_goes_back)
     free_exported(rig, block);
     block = rig_allocate(rig, MIB);
     assert_int_equal(block->address, address);
-    pool_retire(block);
+    pool_quarantine(block);
     assert_int_equal(rig->group.stats.strandable_bytes, MIB);
     assert_int_equal(pool_group_stranding(&rig->group).bytes, MIB);
     free_exported(rig, neighbour);
@@ -249,7 +249,7 @@ TEST(the_reserve_stays_while_its_retired_bytes_fit_the_bound)
     free_exported(rig, rig_allocate(rig, 512));
     free_exported(rig, rig_allocate(rig, 8 * MIB));
     assert_int_equal(pool_reserve_left(&rig->pool), 56 * MIB);
-    assert_int_equal(pool_group_stranding(&rig->group).retired_bytes, 8 * MIB);
+    assert_int_equal(pool_group_stranding(&rig->group).quarantined_bytes, 8 * MIB);
     assert_int_equal(rig->group.stats.acquired, 1);
 }
 
@@ -260,7 +260,7 @@ TEST(a_spent_reserve_is_spared_and_then_replaced)
     struct range *survivor = rig_allocate(rig, 512);
     for (int i = 0; i < 20; i++)
         free_exported(rig, rig_allocate(rig, 4 * MIB));
-    assert_int_equal(pool_group_stranding(&rig->group).retired_bytes, 12 * MIB);
+    assert_int_equal(pool_group_stranding(&rig->group).quarantined_bytes, 12 * MIB);
     rig->capacity = 64 * MIB;
     rig_free(rig, rig_allocate(rig, 40 * MIB));
     rig_free(rig, survivor);
@@ -326,7 +326,7 @@ TEST(forgetting_drops_one_pool_without_a_backend_call)
     assert_int_equal(rig_try(&rig->other, 100, 0, &survivor), POOL_OK);
     rig_allocate(rig, 100);
     rig_allocate(rig, 4 * MIB);
-    pool_retire(rig_allocate(rig, 200 * MIB));
+    pool_quarantine(rig_allocate(rig, 200 * MIB));
     pool_free(rig_allocate(rig, 100 * MIB));
     assert_int_equal(pool_reserve(&rig->pool, 10 * MIB), POOL_OK);
     uint64_t own_bytes = rig->held_bytes - POOL_GRANULE;
@@ -426,7 +426,7 @@ TEST(the_validator_catches_corruption)
     ASSERT_CAUGHT(block->size, 512);
     ASSERT_CAUGHT(block->address, block->address + 512);
     ASSERT_CAUGHT(block->state, RANGE_FREE);
-    ASSERT_CAUGHT(block->state, RANGE_RETIRED);
+    ASSERT_CAUGHT(block->state, RANGE_QUARANTINED);
     ASSERT_CAUGHT(block->below->is_exported, true);
     ASSERT_CAUGHT(slab->is_reserve, true);
     ASSERT_CAUGHT(block->slab, shared);

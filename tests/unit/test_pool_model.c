@@ -13,7 +13,7 @@ struct model {
     struct rig *rig;
     struct random random;
     struct held live[SLOTS];
-    struct extent retired[STEPS];
+    struct extent quarantined[STEPS];
     unsigned retired_count;
     uint64_t reserve_size, requests, hits;
 };
@@ -31,7 +31,7 @@ static void check_placement(const struct model *model, struct extent block, uint
         if (model->live[i].range)
             assert_apart(block, model->live[i].extent);
     for (unsigned i = 0; i < model->retired_count; i++)
-        assert_apart(block, model->retired[i]);
+        assert_apart(block, model->quarantined[i]);
 }
 
 static void allocate(struct model *model, struct held *slot, struct pool *pool)
@@ -57,13 +57,13 @@ static void allocate(struct model *model, struct held *slot, struct pool *pool)
     *slot = (struct held){range, pool, extent};
 }
 
-static void release(struct model *model, struct held *slot, bool retire)
+static void release(struct model *model, struct held *slot, bool quarantine)
 {
     struct pool_group *group = &model->rig->group;
-    slot->range->is_exported = retire && random_below(&model->random, 2);
-    if (retire && !(slot->range->is_exported && slot->range->size <= POOL_LARGEST_SMALL))
-        model->retired[model->retired_count++] = slot->extent;
-    (retire ? pool_retire : pool_free)(slot->range);
+    slot->range->is_exported = quarantine && random_below(&model->random, 2);
+    if (quarantine && !(slot->range->is_exported && slot->range->size <= POOL_LARGEST_SMALL))
+        model->quarantined[model->retired_count++] = slot->extent;
+    (quarantine ? pool_quarantine : pool_free)(slot->range);
     slot->range = NULL;
     if (pool_group_is_over(group))
         pool_group_shed(group);
@@ -163,7 +163,7 @@ static void run_once(struct rig *rig, uint64_t reserve, uint64_t seed)
     rig_validate(rig);
     assert_int_equal(rig->held_bytes + rig->group.lost_reserve_bytes, reserve);
     assert_int_equal(rig->group.stats.strandable_bytes,
-                     pool_group_stranding(&rig->group).retired_bytes);
+                     pool_group_stranding(&rig->group).quarantined_bytes);
 }
 
 static void run(uint64_t max_idle, uint64_t max_shared, uint64_t capacity, uint64_t reserve)

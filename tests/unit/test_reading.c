@@ -1,8 +1,10 @@
 /* Text files as editors save them, and the suppressions in them. */
-#include "report/lines.h"
-#include "report/suppressions.h"
-#include "report/writer.h"
+#include "report/io/lines.h"
+#include "report/io/writer.h"
+#include "report/symbols/suppressions.h"
 #include "tests/unit/support.h"
+
+#include <iconv.h>
 
 /* expected has each line, or its problem, in brackets. */
 static void assert_lines(const char *bytes, size_t count, const char *expected)
@@ -30,6 +32,10 @@ TEST(every_line_ending_counts_once)
 TEST(marks_and_utf16_become_plain_utf8)
 {
     ASSERT_LINES("\xef\xbb\xbfz\n", "[z]");
+    if (iconv_open("UTF-8", "UTF-16LE") == (iconv_t)-1) {
+        print_message("this C library has no iconv modules, as is usual for a cross compiler's\n");
+        skip();
+    }
     ASSERT_LINES("\xff\xfez\0\r\0\n\0\xe9\0\xe5\x65\x3d\xd8\x00\xde",
                  "[z][\u00e9\u65e5\U0001f600]");
     ASSERT_LINES("\xfe\xff\0z\0\n\0\xe9", "[z][\u00e9]");
@@ -120,13 +126,13 @@ TEST(a_suppression_matches_any_name_of_any_frame)
     struct frame inner = {
         .function = "void Mesh::upload(int)", .short_name = "Mesh::upload", .module = &module};
     struct frame outer = {.file = "src/main.cu"};
-    struct chain chain = {2, (const struct frame *[]){&inner, &outer}};
+    struct resolved_stack resolved = {2, (const struct frame *[]){&inner, &outer}};
     for (size_t i = 0; i < COUNT(lines); i++) {
         const struct suppression *list = read_text(lines[i], "");
-        assert_ptr_equal(suppressions_match(list, &chain), list->pattern);
+        assert_ptr_equal(suppressions_match(list, &resolved), list->pattern);
     }
-    assert_null(suppressions_match(read_text("leak:solve", ""), &chain));
-    assert_non_null(suppressions_match(read_text("leak:*", ""), &(struct chain){0}));
+    assert_null(suppressions_match(read_text("leak:solve", ""), &resolved));
+    assert_non_null(suppressions_match(read_text("leak:*", ""), &(struct resolved_stack){0}));
 }
 
 int main(void)

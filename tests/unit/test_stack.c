@@ -1,8 +1,8 @@
 /* Stack capture: against glibc's unwinder, under signals, and with sweeps. */
 #include "tests/unit/support.h"
-#include "tracker/guard.h"
-#include "tracker/stack.h"
-#include "tracker/unwind.h"
+#include "tracker/stacks/capture.h"
+#include "tracker/stacks/guard.h"
+#include "tracker/stacks/unwind.h"
 
 #include <dlfcn.h>
 #include <execinfo.h>

@@ -63,14 +63,14 @@ TEST(a_key_that_comes_back_has_a_fresh_record)
     struct block *block = add(tracker, 0x1000, 8, &origin);
     uint64_t serial = block->serial;
     block->flags = 1;
-    block->slot = 1;
+    block->export_slot = 1;
     tracker_remove(tracker, block, &stack_none, 0);
     assert_null(tracker_find(tracker, 0x1000));
     assert_null(tracker_find(tracker, 0));
     block = add(tracker, 0x1000, 16, &origin);
     assert_ptr_equal(tracker_find(tracker, 0x1000), block);
     assert_true(block->serial > serial);
-    assert_int_equal(block->flags | block->slot, 0);
+    assert_int_equal(block->flags | block->export_slot, 0);
 }
 
 TEST(one_stack_has_a_site_for_each_origin)
@@ -108,11 +108,11 @@ TEST(short_lives_are_told_from_long_ones_when_the_clock_passes_32_bits)
     struct tracker *tracker = keep(sizeof *tracker);
     struct origin origin = fresh_origin(KIND_DEVICE, 0);
     uint64_t born = UINT32_MAX - 10ULL;
-    struct block *brief = tracker_add(tracker, 1, 7, &origin, born);
+    struct block *temporary = tracker_add(tracker, 1, 7, &origin, born);
     struct block *lasting = tracker_add(tracker, 2, 100, &origin, born);
-    tracker_remove(tracker, brief, &stack_none, born + TRACKER_BRIEF_MS);
-    tracker_remove(tracker, lasting, &stack_none, born + TRACKER_BRIEF_MS + 1);
-    assert_amount(tracker->sites->brief, 7, 1);
+    tracker_remove(tracker, temporary, &stack_none, born + TRACKER_TEMPORARY_MS);
+    tracker_remove(tracker, lasting, &stack_none, born + TRACKER_TEMPORARY_MS + 1);
+    assert_amount(tracker->sites->temporary, 7, 1);
 }
 
 TEST(the_freed_ring_keeps_the_latest_frees)
@@ -178,7 +178,7 @@ TEST(only_sites_that_no_report_needs_are_dropped)
     tracker_drop_idle(tracker, 1);
     tracker_free_dropped(tracker);
     assert_int_equal(tracker_site_count(tracker), ROLES - 1);
-    assert_amount(find_site(tracker, &origins[BUSY])->brief, 2UL * SCOPES, 2UL * SCOPES);
+    assert_amount(find_site(tracker, &origins[BUSY])->temporary, 2UL * SCOPES, 2UL * SCOPES);
     tracker_mark_stacks(tracker);
     for (int role = 0; role < ROLES; role++)
         assert_int_equal(origins[role].stack->is_marked, role != IDLE);

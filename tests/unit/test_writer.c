@@ -1,5 +1,5 @@
 /* The signal-safe writer, its escapes and its labels. */
-#include "report/writer.h"
+#include "report/io/writer.h"
 #include "tests/unit/support.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* Usage: host LIVE_BLOCKS ROUNDS
  * Frees a random live block and allocates another, through the pool and the tracker, and prints
  * what that cost as JSON. One process measures one size, so that each starts with a fresh heap. */
-#include "interpose/options.h"
+#include "interpose/base/options.h"
 #include "scripts/replay/gpu.h"
 #include "tests/unit/random.h"
 #include "tracker/tracker.h"
@@ -20,7 +20,7 @@
 #define CALLGRIND_START_INSTRUMENTATION
 #endif
 
-enum { STEPS = 100000, LEAST_SIZE_BITS = 8, MOST_SIZE_BITS = 22, MOST_BLOCKS = 1500000 };
+enum { STEPS = 100000, LEAST_SIZE_BITS = 8, MAX_SIZE_BITS = 22, MAX_BLOCKS = 1500000 };
 
 /* A million blocks take about 600 GiB. */
 #define CAPACITY (1ULL << 40)
@@ -29,7 +29,7 @@ static struct gpu gpu;
 static struct tracker tracker;
 static const struct origin origin = {.stack = &stack_none, .kind = KIND_DEVICE};
 static struct random choices;
-static uint64_t addresses[MOST_BLOCKS];
+static uint64_t addresses[MAX_BLOCKS];
 static uint64_t allocations;
 
 /* Drawn beforehand, so that the generator is not measured. */
@@ -73,7 +73,7 @@ static inline void release(uint64_t address)
 
 static uint32_t draw_size(void)
 {
-    return (uint32_t)random_size(&choices, LEAST_SIZE_BITS, MOST_SIZE_BITS);
+    return (uint32_t)random_size(&choices, LEAST_SIZE_BITS, MAX_SIZE_BITS);
 }
 
 static void draw_steps(uint64_t live_blocks)
@@ -139,7 +139,7 @@ static uint64_t busy_ns(void)
 int main(int argc, char **argv)
 {
     uint64_t live_blocks, rounds, instructions = 0;
-    if (argc != 3 || !value_read_count(argv[1], MOST_BLOCKS, &live_blocks) || !live_blocks ||
+    if (argc != 3 || !value_read_count(argv[1], MAX_BLOCKS, &live_blocks) || !live_blocks ||
         !value_read_count(argv[2], 1000, &rounds))
         fail("expected LIVE_BLOCKS (1 to 1500000) and ROUNDS (up to 1000)");
     options_read(fail);

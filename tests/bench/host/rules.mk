@@ -4,5 +4,5 @@ bench-host: $(B)/bench/host
 	TEST_BUILD=$(B) TEST_EMULATOR='$(EMULATOR)' $(PYTHON) -m tests.bench.host $(BENCH_ARGS)
 
 $(B)/bench/host: $(call objects,tests/bench/host/churn.c scripts/replay/gpu.c) $(B)/obj/core.a
-	@mkdir -p $(@D)
+	@$(BEGIN)
 	$(CC) $(BASE_CFLAGS) $^ $(CORE_LIBS) $(LDFLAGS) -o $@

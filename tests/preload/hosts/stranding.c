@@ -1,5 +1,5 @@
 /* Programs whose freed memory a pool could leave unusable. */
-#include "interpose/sharing.h"
+#include "interpose/state/ipc_exports.h"
 #include "tests/preload/programs/device.h"
 
 #include <unistd.h>

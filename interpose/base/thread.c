@@ -1,0 +1,3 @@
+#include "interpose/base/thread.h"
+
+__thread struct thread this_thread;

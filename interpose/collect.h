@@ -1,8 +1,0 @@
-/* Frees the sites, stacks and scopes that no report needs, once there are many. */
-#ifndef INTERPOSE_COLLECT_H
-#define INTERPOSE_COLLECT_H
-
-/* With no lock held, before something that may make one of them. */
-void collect_if_due(void);
-
-#endif

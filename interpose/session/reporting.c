@@ -1,0 +1,353 @@
+#include "interpose/session/reporting.h"
+
+#include "interpose/base/coverage.h"
+#include "interpose/base/options.h"
+#include "interpose/base/process.h"
+#include "interpose/session/freeze.h"
+#include "interpose/session/paths.h"
+#include "interpose/state/kernel_arenas.h"
+#include "interpose/state/state.h"
+#include "report/advice.h"
+#include "report/digest.h"
+#include "report/io/log.h"
+#include "report/io/output.h"
+#include "report/io/scratch.h"
+#include "report/io/streams.h"
+#include "report/io/strings.h"
+#include "report/json.h"
+#include "report/text.h"
+#include "report/trace.h"
+#include "tracker/stacks/capture.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdalign.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { LOCK_PATIENCE_MS = 30000, STATE_PATIENCE_MS = 500, STACK_BYTES = 4 << 20 };
+
+/* How long a reader may take nothing. After a fatal signal every wait is short. */
+enum { READER_PATIENCE_MS = 5000, DYING_READER_PATIENCE_MS = 250, DYING_STATE_PATIENCE_MS = 20 };
+
+enum { USUAL_DEVICE_PAIR_NS = 100000, USUAL_PINNED_PAIR_NS = 1000000 };
+
+void call_on_stack(void (*function)(void), void *top);
+
+/* Read early, because a signal handler cannot. */
+static struct {
+    char text[PATH_MAX], json[PATH_MAX], trace[PATH_MAX], program[256];
+    const char *host;
+    int rank;
+    bool may_colour, pytorch_caches;
+    struct suppression *suppressions;
+} setup;
+
+static atomic_bool is_reporting;
+
+/* Set by a fatal signal. */
+static atomic_bool is_dying, is_alone, keeps_lock;
+
+static int reader_patience_ms(void)
+{
+    return is_dying ? DYING_READER_PATIENCE_MS : READER_PATIENCE_MS;
+}
+
+/* The report in progress. */
+static struct {
+    struct snapshot snapshot;
+    void (*use)(struct snapshot *, void *);
+    void *data;
+} job;
+
+static void complain_of_line(void *path, uint64_t line, const char *problem)
+{
+    log_warning("%s:%lu: %s; the line is ignored", (const char *)path, line, problem);
+}
+
+static void read_suppressions(void)
+{
+    char path[PATH_MAX];
+    path_expand(options.suppressions, path);
+    FILE *file = fopen(path, "re");
+    if (file)
+        setup.suppressions = suppressions_read(file, complain_of_line, path);
+    if (!file || ferror(file))
+        log_warning("cannot read CUDAPOOL_SUPPRESSIONS %s: %s", path, error_text(errno));
+    if (file)
+        (void)fclose(file);
+}
+
+static void mark_seen(void)
+{
+    int descriptor = open(options.seen_file, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
+    if (descriptor < 0)
+        return;
+    char line[16];
+    struct writer out = {line, sizeof line, .descriptor = descriptor};
+    print(&out, "%d\n", getpid());
+    writer_flush(&out);
+    close(descriptor);
+}
+
+static void complain_of_trace(int error)
+{
+    if (error)
+        log_warning("cannot write the trace to %s: %s", setup.trace, error_text(error));
+}
+
+/* A long job should hear of a missing folder now, and not when it ends. */
+static void check_writable(const char *path)
+{
+    char folder[PATH_MAX];
+    struct writer writer = writer_for_string(folder, sizeof folder);
+    put_bytes(&writer, path, (size_t)(file_name(path) - path));
+    if (*folder && access(path, F_OK) && access(folder, W_OK))
+        log_warning("cannot write the report to %s: %s. Unless that changes, it will go to stderr",
+                    path, error_text(errno));
+}
+
+static bool is_set(const char *name)
+{
+    const char *value = getenv(name);
+    return value && *value;
+}
+
+void reporting_begin(void)
+{
+    struct writer program = writer_for_string(setup.program, sizeof setup.program);
+    put(&program, program_invocation_name);
+    setup.host = paths_host();
+    setup.rank = paths_rank();
+    setup.may_colour = !is_set("NO_COLOR") && !same_text(getenv("TERM"), "dumb");
+    const char *no_caching = getenv("PYTORCH_NO_CUDA_MEMORY_CACHING");
+    setup.pytorch_caches = !no_caching || same_text(no_caching, "0");
+    if (options.mode == MODE_OFF)
+        return;
+    path_claim(options.report, setup.text);
+    path_claim(options.json, setup.json);
+    path_claim(options.trace, setup.trace);
+    check_writable(setup.text);
+    check_writable(setup.json);
+    if (*setup.trace) {
+        int error = trace_open(setup.trace);
+        state.is_tracing = !error;
+        complain_of_trace(error);
+    }
+    if (*options.suppressions)
+        read_suppressions();
+    if (*options.seen_file)
+        mark_seen();
+}
+
+static void add_group(struct snapshot *snapshot, enum kind kind, int device,
+                      const struct cuda_group *group, bool is_locked)
+{
+    /* The fastest driver allocation seen, and as much again for its free. A process's first ones
+     * can take a hundred times too long, so what is usual for a small one is the ceiling. */
+    uint64_t usual_ns = kind == KIND_PINNED ? USUAL_PINNED_PAIR_NS : USUAL_DEVICE_PAIR_NS;
+    uint64_t pair_ns = 2 * group->fastest_ns < usual_ns ? 2 * group->fastest_ns : usual_ns;
+    uint64_t saved_us = group->core.stats.mapping_hits * pair_ns / 1000;
+    snapshot_add_pool(snapshot, kind, device, &group->core, saved_us, is_locked);
+}
+
+/* A signal may have stopped the thread that holds the lock. The counters and sites can be read
+ * even so. */
+LOCK_RULE(no_thread_safety_analysis) static void copy_state(struct snapshot *snapshot)
+{
+    bool takes_lock = !is_dying && lock_acquire_within(&state_mutex, STATE_PATIENCE_MS);
+    bool is_locked = takes_lock || keeps_lock;
+    snapshot_add_tracker(snapshot, &state.tracker);
+    snapshot_add_faults(snapshot, &state.faults);
+    for (int device = 0; device < MAX_DEVICES; device++)
+        add_group(snapshot, KIND_DEVICE, device, &state.devices[device].group, is_locked);
+    add_group(snapshot, KIND_PINNED, -1, &state.pinned, is_locked);
+    kernel_arenas_add_to(snapshot);
+    for (struct total_row *row = snapshot->totals; row; row = row->next)
+        if (row->space == SPACE_GPU && state.devices[row->device].capacity) {
+            row->limit_bytes = state.devices[row->device].limit.bytes;
+            row->capacity_bytes = state.devices[row->device].capacity;
+        }
+    if (takes_lock)
+        state_unlock();
+}
+
+static void clear_job(void)
+{
+    symbols_forget();
+    scratch_clear();
+}
+
+static void run_job(void)
+{
+    struct snapshot *snapshot = &job.snapshot;
+    const char *name, *text;
+    for (unsigned i = 0; options_get(i, &name, &text); i++)
+        snapshot_add_text(&snapshot->options, name, text);
+    for (unsigned i = 0; (text = log_get(i)); i++)
+        snapshot_add_text(&snapshot->warnings, NULL, text);
+    copy_state(snapshot);
+    job.use(snapshot, job.data);
+    clear_job();
+}
+
+bool reporting_is_busy(void)
+{
+    return is_reporting;
+}
+
+static bool lock_reports(void)
+{
+    if (this_thread.in_report)
+        return false;
+    for (int waited = 0; atomic_exchange(&is_reporting, true); waited++) {
+        if (waited == LOCK_PATIENCE_MS)
+            return false;
+        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+    }
+    this_thread.in_report = true;
+    return true;
+}
+
+bool reporting_with_snapshot(enum ending ending, void (*use)(struct snapshot *, void *), void *data)
+{
+    /* The demangler can need more than a small thread or a signal stack has. */
+    static alignas(16) char stack[STACK_BYTES];
+    if (!lock_reports())
+        return false;
+    int cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    job.snapshot = (struct snapshot){.version = CUDAPOOL_VERSION,
+                                     .program = setup.program,
+                                     .host = setup.host,
+                                     .pid = getpid(),
+                                     .rank = setup.rank,
+                                     .ending = ending,
+                                     .duration_ms = process_time_ms(),
+                                     .stack_depth = (unsigned)options.stack_depth,
+                                     .pytorch_caches = setup.pytorch_caches,
+                                     .incomplete = stack_any_lost()};
+    job.use = use;
+    job.data = data;
+    call_on_stack(run_job, stack + sizeof stack);
+    is_reporting = false;
+    this_thread.in_report = false;
+    pthread_setcancelstate(cancel_state, NULL);
+    return true;
+}
+
+static void digest(struct snapshot *snapshot)
+{
+    digest_live(snapshot, setup.suppressions);
+    digest_history(snapshot);
+    advice_add(snapshot);
+    snapshot->incomplete |= scratch_ran_out();
+    snapshot->not_checked = coverage_gap();
+    if (!snapshot->not_checked && snapshot->incomplete)
+        snapshot->not_checked =
+            "the report is incomplete, as host memory ran out or a query to the driver failed";
+}
+
+static int write_to(const char *path, bool as_json, const struct snapshot *snapshot)
+{
+    char buffer[64 << 10];
+    struct output output;
+    int error = output_open(&output, path);
+    if (error)
+        return error;
+    struct writer out = {buffer, sizeof buffer, .descriptor = output.descriptor,
+                         .patience_ms = reader_patience_ms()};
+    if (as_json)
+        json_write(&out, snapshot);
+    else
+        text_write(&out, snapshot, setup.may_colour && isatty(output.descriptor));
+    return output_close(&output, writer_flush(&out));
+}
+
+static void write_or_fall_back(const char *path, bool as_json, const struct snapshot *snapshot)
+{
+    int error = *path ? write_to(path, as_json, snapshot) : 0;
+    if (error && strcmp(path, "stderr") != 0) {
+        log_warning("cannot write the report to %s: %s. It follows here", path, error_text(error));
+        write_to("stderr", as_json, snapshot);
+    }
+}
+
+static void end_trace(void)
+{
+    if (!atomic_exchange(&state.is_tracing, false))
+        return;
+    uint64_t lost_rows;
+    complain_of_trace(trace_close(reader_patience_ms(), is_alone, &lost_rows));
+    if (lost_rows)
+        log_warning("the trace lacks its last %s row%s", count_label(lost_rows).text,
+                    plural(lost_rows));
+}
+
+/* The lock is taken first, so that no thread stops half-way through a change, and is kept, since a
+ * stopped thread may be next in line for it. */
+static void stop_the_program(int signal)
+{
+    keeps_lock =
+        !this_thread.holds_lock && lock_acquire_within(&state_mutex, DYING_STATE_PATIENCE_MS);
+    this_thread.holds_lock = true;
+    is_dying = true;
+    is_alone = freeze_other_threads(signal);
+    /* Another thread's report will never finish. */
+    if (is_alone && is_reporting && !this_thread.in_report) {
+        clear_job();
+        is_reporting = false;
+    }
+}
+
+struct outcome {
+    int signal;
+    bool fails_gate;
+};
+
+static void write_all(struct snapshot *snapshot, void *data)
+{
+    struct outcome *outcome = data;
+    snapshot->signal = outcome->signal;
+    digest(snapshot);
+    write_or_fall_back(setup.json, true, snapshot);
+    write_or_fall_back(setup.text, false, snapshot);
+    outcome->fails_gate = snapshot->leaked.blocks || snapshot->not_checked;
+}
+
+bool reporting_write_all(enum ending ending, int signal)
+{
+    struct outcome outcome = {signal, coverage_gap() != NULL};
+    if (ending == ENDED_BY_SIGNAL)
+        stop_the_program(signal);
+    if (ending != ENDED_BY_REQUEST && same_text(setup.text, "stderr") &&
+        stream_was_closed(STDERR_FILENO))
+        log_remember("there is no text report, because the program closed or replaced stderr. "
+                     "CUDAPOOL_REPORT can name a file");
+    if (ending != ENDED_BY_REQUEST)
+        end_trace();
+    if (*setup.text || *setup.json || options.leak_exit_code)
+        reporting_with_snapshot(ending, write_all, &outcome);
+    return outcome.fails_gate;
+}
+
+struct order {
+    const char *path;
+    bool as_json;
+    int error;
+};
+
+static void write_one(struct snapshot *snapshot, void *data)
+{
+    struct order *order = data;
+    digest(snapshot);
+    order->error = write_to(order->path, order->as_json, snapshot);
+}
+
+int reporting_write_one(const char *path, bool as_json)
+{
+    struct order order = {path, as_json, EBUSY};
+    reporting_with_snapshot(ENDED_BY_REQUEST, write_one, &order);
+    return order.error;
+}

@@ -1,0 +1,24 @@
+/* Taking reports and sending them where the options say. One report runs at a time. None of this
+ * calls CUDA, and all but reporting_begin is safe in a signal handler. Hold no lock. */
+#pragma once
+
+#include "report/snapshot.h"
+
+/* Claims the output files, opens the trace and reads the suppressions. */
+void reporting_begin(void);
+
+/* Writes the text and JSON reports, and unless it is a request ends the trace. True if a leak gate
+ * should fail: something has leaked, or the run was not checked. With ENDED_BY_SIGNAL it first
+ * stops every other thread for good, so the caller must end the process. */
+bool reporting_write_all(enum ending ending, int signal);
+
+/* Returns 0 or an errno. */
+int reporting_write_one(const char *path, bool as_json);
+
+/* True while a report may hold pointers to sites, stacks and scopes. */
+bool reporting_is_busy(void);
+
+/* Calls use with a snapshot that is not yet digested, holding the report's lock and on a stack
+ * large enough to name it. False if that lock could not be had. */
+bool reporting_with_snapshot(enum ending ending, void (*use)(struct snapshot *, void *),
+                             void *data);

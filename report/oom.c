@@ -1,0 +1,111 @@
+#include "report/oom.h"
+
+#include "report/digest.h"
+#include "report/locations.h"
+
+#include <unistd.h>
+
+enum { MAX_HOLDERS = 4, MAX_FRAMES = 3 };
+
+enum cause {
+    CAUSE_INJECTED,
+    CAUSE_LIMIT,
+    CAUSE_FRAGMENTATION,
+    CAUSE_OWN_USE,
+    CAUSE_ELSEWHERE,
+    CAUSE_HOST
+};
+
+static bool fits(uint64_t size, uint64_t used, uint64_t room)
+{
+    return used <= room && size <= room - used;
+}
+
+static enum cause cause_of(const struct oom *oom)
+{
+    uint64_t size = oom->size;
+    if (oom->refuser == REFUSED_BY_FAIL_AT)
+        return CAUSE_INJECTED;
+    if (oom->kind == KIND_PINNED)
+        return CAUSE_HOST;
+    if (oom->refuser == REFUSED_BY_LIMIT)
+        return oom->stranded && fits(size, oom->live, oom->limit) ? CAUSE_FRAGMENTATION
+                                                                  : CAUSE_LIMIT;
+    if (size > oom->free && size - oom->free <= oom->stranded)
+        return CAUSE_FRAGMENTATION;
+    /* A context takes a few per cent of a GPU in any case. */
+    bool is_crowded = oom->elsewhere > oom->capacity / 20;
+    return is_crowded && fits(size, oom->live, oom->capacity) ? CAUSE_ELSEWHERE : CAUSE_OWN_USE;
+}
+
+const char *oom_cause_name(const struct oom *oom)
+{
+    static const char *const names[] = {"injected", "limit",          "fragmentation",
+                                        "own use",  "held elsewhere", "host memory"};
+    return names[cause_of(oom)];
+}
+
+static void put_cause(struct writer *out, const struct oom *oom)
+{
+    struct label live_label = size_label(oom->live);
+    const char *live = live_label.text;
+    switch (cause_of(oom)) {
+    case CAUSE_INJECTED:
+        print(out, "CUDAPOOL_FAIL_AT=%lu made this allocation fail\n", oom->attempt);
+        break;
+    case CAUSE_LIMIT:
+        print(out, "over the limit of %s, with %s in use. Raise CUDAPOOL_LIMIT\n",
+              size_label(oom->limit).text, live);
+        break;
+    case CAUSE_FRAGMENTATION:
+        print(out, "fragmentation%s: %s is free in slabs, but ",
+              oom->refuser == REFUSED_BY_LIMIT ? " under CUDAPOOL_LIMIT" : "",
+              size_label(oom->stranded).text);
+        if (oom->quarantined)
+            print(out, "%s of it cannot be reused, as after an export",
+                  size_label(oom->quarantined).text);
+        else
+            put(out, "not in one piece");
+        print(out, ". Set %s=0\n",
+              oom->has_initial_slab ? "CUDAPOOL_INITIAL_SIZE" : "CUDAPOOL_MAX_SHARED");
+        break;
+    case CAUSE_OWN_USE:
+        print(out,
+              "the program's own use: it holds %s of %s, and %s is free. No setting helps; free "
+              "memory or ask for less\n",
+              live, size_label(oom->capacity).text, size_label(oom->free).text);
+        break;
+    case CAUSE_ELSEWHERE:
+        print(out,
+              "%s of %s is held elsewhere (other processes, contexts, graphs); the program holds "
+              "%s. See nvidia-smi; where they use this library too, lower CUDAPOOL_MAX_IDLE\n",
+              size_label(oom->elsewhere).text, size_label(oom->capacity).text, live);
+        break;
+    default:
+        print(out, "the host has no more memory to pin, with %s pinned\n", live);
+    }
+}
+
+void oom_write(struct snapshot *snapshot, void *data)
+{
+    const struct oom *oom = data;
+    enum space space = space_of(oom->kind);
+    char buffer[4096];
+    struct writer out = {buffer, sizeof buffer, .descriptor = STDERR_FILENO,
+                         .escape = ESCAPE_TERMINAL};
+    print(&out,
+          "cudapool: out of memory on %s, asking for %s: ", space_label(space, oom->device).text,
+          size_label(oom->size).text);
+    put_cause(&out, oom);
+    struct resolved_stack resolved = resolve_stack(oom->stack, snapshot->stack_depth);
+    locations_put_stack(&out, &resolved, MAX_FRAMES);
+    struct site_row *holders = digest_holders(snapshot, space, oom->device);
+    if (holders && resolved.count && cause_of(oom) != CAUSE_INJECTED) {
+        put(&out, "  Largest holders\n");
+        locations_put_shares(&out, locations_group(holders, space, oom->device, false), oom->live,
+                             MAX_HOLDERS);
+    }
+    if (oom->is_last_for_now)
+        put(&out, "  Further failures are explained once a minute; the report counts them all.\n");
+    writer_flush(&out);
+}

@@ -1,0 +1,24 @@
+/* What is known of other people's code by its names: which frames are CUDA's or a library's, and
+ * which libraries and caches keep memory until exit on purpose. */
+#pragma once
+
+#include "report/symbols/symbols.h"
+#include "tracker/kind.h"
+
+/* The file name of the frame's module, or NULL. */
+const char *frame_library(const struct frame *frame);
+
+/* This library, CUDA and the C library. */
+bool module_is_hidden(const struct module *module);
+bool module_is_interpreter(const struct module *module);
+
+/* Fills in the frame's flags, once. It may be NULL. */
+struct frame *frame_judge(struct frame *frame);
+
+/* The product behind a library's file name, if all that it allocates is its own; else NULL. */
+const char *owner_of_library(const char *library);
+
+/* Who keeps memory that was allocated under these frames, or NULL if it is the program's to free.
+ */
+const char *owner_of_stack(const struct frame *const *frames, unsigned count, enum kind kind,
+                           bool pytorch_caches);

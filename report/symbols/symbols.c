@@ -1,0 +1,159 @@
+#include "report/symbols/symbols.h"
+
+#include "report/io/scratch.h"
+#include "report/io/strings.h"
+#include "report/symbols/names.h"
+#include "tracker/hash.h"
+
+#include <backtrace.h>
+#include <link.h>
+
+enum { BUCKETS = 16381, LONGEST_FUNCTION = 2048, LONGEST_SHORT_NAME = 256 };
+
+struct resolved {
+    struct resolved *next;
+    struct frame frame;
+};
+
+static struct resolved *buckets[BUCKETS];
+
+/* libbacktrace would read every loaded library, and no unloaded one. The link wraps its
+ * dl_iterate_phdr, so that each of its states sees just the module that it was made for. */
+static __thread const struct module *module_to_show;
+
+typedef int module_visitor(struct dl_phdr_info *info, size_t size, void *data);
+int __real_dl_iterate_phdr(module_visitor *visit, void *data);
+int __wrap_dl_iterate_phdr(module_visitor *visit, void *data);
+
+__attribute__((used)) int __wrap_dl_iterate_phdr(module_visitor *visit, void *data)
+{
+    if (!module_to_show)
+        return __real_dl_iterate_phdr(visit, data);
+    struct dl_phdr_info info = {.dlpi_addr = module_to_show->bias, .dlpi_name = ""};
+    return visit(&info, sizeof info, data);
+}
+
+static void ignore_error(void *data, const char *message, int number)
+{
+    (void)data;
+    (void)message;
+    (void)number;
+}
+
+/* A file that was rebuilt during the run would give wrong lines. */
+static bool is_unchanged(const char *path, const struct stat *then)
+{
+    struct stat now;
+    return !stat(path, &now) && now.st_ino == then->st_ino && now.st_size == then->st_size &&
+           now.st_mtim.tv_sec == then->st_mtim.tv_sec &&
+           now.st_mtim.tv_nsec == then->st_mtim.tv_nsec;
+}
+
+static struct backtrace_state *state_of(struct module *module)
+{
+    if (module->symbols)
+        return module->symbols;
+    const char *path = module->path;
+    if (module->is_program && !is_unchanged(path, &module->file))
+        path = "/proc/self/exe";
+    if (is_unchanged(path, &module->file))
+        module->symbols = backtrace_create_state(path, 0, ignore_error, NULL);
+    return module->symbols;
+}
+
+static void set_function(struct frame *frame, const char *symbol)
+{
+    char short_name[LONGEST_SHORT_NAME];
+    const char *name = name_demangle(symbol);
+    name_shorten(name, short_name, sizeof short_name);
+    frame->function = scratch_copy(name, strnlen(name, LONGEST_FUNCTION));
+    frame->short_name =
+        *short_name ? scratch_copy(short_name, strlen(short_name)) : frame->function;
+}
+
+static int add_line(void *data, uintptr_t address, const char *file, int line, const char *symbol)
+{
+    (void)address;
+    struct frame **last = data, *frame = *last;
+    if (frame->file || frame->function) {
+        frame = scratch_take(sizeof *frame);
+        if (!frame)
+            return 1;
+        *frame = (struct frame){.module = (*last)->module, .offset = (*last)->offset};
+        *last = (*last)->outer = frame;
+    }
+    frame->file = file ? scratch_copy(file, strlen(file)) : NULL;
+    frame->line = line;
+    if (symbol)
+        set_function(frame, symbol);
+    return 0;
+}
+
+static void add_symbol(void *data, uintptr_t address, const char *symbol, uintptr_t start,
+                       uintptr_t size)
+{
+    (void)address;
+    (void)start;
+    (void)size;
+    struct frame *frame = data;
+    /* Debug information gives a local C++ function its bare name; the symbol is qualified. */
+    if (symbol &&
+        (!frame->function || (starts_with(symbol, "_Z") && !contains(frame->function, "("))))
+        set_function(frame, symbol);
+}
+
+static void describe(struct module *module, uintptr_t address, struct frame *frame)
+{
+    struct backtrace_state *state = state_of(module);
+    if (!state)
+        return;
+    module_to_show = module;
+    backtrace_pcinfo(state, address, add_line, ignore_error, &frame);
+    backtrace_syminfo(state, address, add_symbol, ignore_error, frame);
+    module_to_show = NULL;
+}
+
+struct frame *symbols_resolve(struct module *module, uintptr_t return_address)
+{
+    uintptr_t address = return_address - 1, offset = address - (module ? module->bias : 0);
+    struct resolved **bucket = &buckets[address % BUCKETS], *known = *bucket;
+    for (; known; known = known->next)
+        if (known->frame.module == module && known->frame.offset == offset)
+            return &known->frame;
+    known = scratch_take(sizeof *known);
+    if (!known)
+        return NULL;
+    *known = (struct resolved){*bucket, {.module = module, .offset = offset}};
+    *bucket = known;
+    if (module)
+        describe(module, address, &known->frame);
+    return &known->frame;
+}
+
+struct frame *symbols_python_frame(const struct python_frame *python)
+{
+    uint64_t mixed = (uint64_t)python->line;
+    for (const char *letter = python->function; letter && *letter; letter++)
+        mixed = mixed * 31 + (unsigned char)*letter;
+    struct resolved **bucket = &buckets[hash_word(mixed) % BUCKETS], *known = *bucket;
+    for (; known; known = known->next)
+        if (!known->frame.module && known->frame.line == python->line &&
+            same_text(known->frame.function, python->function) &&
+            same_text(known->frame.file, python->file))
+            return &known->frame;
+    known = scratch_take(sizeof *known);
+    if (!known)
+        return NULL;
+    *known = (struct resolved){*bucket,
+                               {.function = python->function,
+                                .short_name = python->function,
+                                .file = python->file,
+                                .line = python->line}};
+    *bucket = known;
+    return &known->frame;
+}
+
+void symbols_forget(void)
+{
+    memset(buckets, 0, sizeof buckets);
+}

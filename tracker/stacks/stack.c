@@ -1,0 +1,96 @@
+#include "tracker/stacks/stack.h"
+
+#include <pthread.h>
+
+struct stack stack_none;
+
+static struct stack *table;
+static atomic_size_t table_count;
+static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;
+
+size_t stack_count(void)
+{
+    return table_count;
+}
+
+static void destroy(struct stack *stack)
+{
+    if (!stack)
+        return;
+    for (unsigned i = 0; i < stack->python_depth; i++) {
+        free(stack->python[i].function);
+        free(stack->python[i].file);
+    }
+    free(stack);
+}
+
+static struct stack *create(const struct raw_stack *capture)
+{
+    struct stack *stack = calloc(1, sizeof *stack + capture->key_bytes +
+                                        capture->python_depth * sizeof(struct python_frame));
+    if (!stack)
+        return NULL;
+    stack->native_depth = capture->native_depth;
+    stack->python_depth = capture->python_depth;
+    stack->modules = (void *)(positions_of(stack) + stack->python_depth);
+    stack->python = (void *)(stack->modules + stack->native_depth);
+    memcpy(stack->addresses, capture->key, capture->key_bytes);
+    for (unsigned i = 0; i < stack->python_depth; i++)
+        if (!python_describe(&positions_of(stack)[i], &stack->python[i])) {
+            destroy(stack);
+            return NULL;
+        }
+    return stack;
+}
+
+/* Finds the captured stack, or adds fresh (which may be NULL) in its place, and holds it. */
+static struct stack *find_or_add(const struct raw_stack *capture, struct stack *fresh)
+{
+    struct stack *stack;
+    unsigned hash = hash_word(stack_hash(capture->key, capture->key_bytes / sizeof *capture->key));
+    pthread_mutex_lock(&table_lock);
+    HASH_FIND_BYHASHVALUE(hh, table, capture->key, capture->key_bytes, hash, stack);
+    if (!stack && fresh) {
+        HASH_ADD_KEYPTR_BYHASHVALUE(hh, table, fresh->addresses, capture->key_bytes, hash, fresh);
+        stack = fresh->hh.tbl ? fresh : NULL;
+        table_count = HASH_COUNT(table);
+    }
+    if (stack)
+        stack->holders++;
+    pthread_mutex_unlock(&table_lock);
+    return stack;
+}
+
+struct stack *stack_intern(struct raw_stack *capture)
+{
+    uintptr_t *end = capture->key + capture->native_depth;
+    capture->python_depth = python_capture((void *)end, PYTHON_DEPTH);
+    end += 2 * (size_t)capture->python_depth;
+    for (unsigned i = 0; i < capture->native_depth; i++)
+        *end++ = (uintptr_t)module_at(capture->key[i] - 1);
+    capture->key_bytes = (size_t)(end - capture->key) * sizeof *end;
+    struct stack *stack = find_or_add(capture, NULL);
+    if (!stack) {
+        struct stack *fresh = create(capture);
+        stack = find_or_add(capture, fresh);
+        if (stack != fresh)
+            destroy(fresh);
+    }
+    return stack;
+}
+
+void stack_sweep(void)
+{
+    struct stack *stack, *next;
+    pthread_mutex_lock(&table_lock);
+    HASH_ITER(hh, table, stack, next) {
+        /* In this order: a holder marks the stack before it lets go. */
+        if (stack->holders || atomic_exchange(&stack->is_marked, false))
+            continue;
+        // NOLINTNEXTLINE(clang-analyzer-*): the table moves on to the next stack
+        HASH_DELETE(hh, table, stack);
+        destroy(stack);
+        table_count--;
+    }
+    pthread_mutex_unlock(&table_lock);
+}
