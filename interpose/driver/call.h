@@ -39,10 +39,11 @@ struct call {
 static ALWAYS_INLINE CUresult call_function(void *function, const struct call *call)
 {
     typedef uintptr_t word;
+    typedef CUresult by_value(word, CUipcMemHandle, word);
     const word *a = call->args;
     if (call->hook->by_value)
-        return ((CUresult(*)(word, CUipcMemHandle, word))function)(a[0], *(CUipcMemHandle *)a[1],
-                                                                   a[2]);
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): exports.c passes its address
+        return ((by_value *)function)(a[0], *(CUipcMemHandle *)a[1], a[2]);
     /* Both ABIs let a callee ignore extra arguments. */
     if (call->hook->arity <= 6)
         return ((CUresult(*)(word, word, word, word, word, word))function)(a[0], a[1], a[2], a[3],

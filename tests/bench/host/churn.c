@@ -1,6 +1,7 @@
 /* Usage: host LIVE_BLOCKS ROUNDS
  * Frees a random live block and allocates another, through the pool and the tracker, and prints
  * what that cost as JSON. One process measures one size, so that each starts with a fresh heap. */
+#include "interpose/base/option_values.h"
 #include "interpose/base/options.h"
 #include "scripts/replay/gpu.h"
 #include "tests/unit/random.h"
