@@ -13,14 +13,20 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-# Lowest first. The top-level folders that share a line know nothing of each other.
+# Lowest first. Folders that share a line know nothing of each other.
 LAYERS = [
     ("pool", "tracker/stacks"),
     ("tracker",),
     ("report/io",),
     ("report/symbols",),
     ("report",),
-    *((f"interpose/{name}",) for name in "base driver state session alloc hooks entry".split()),
+    ("interpose/base",),
+    ("interpose/driver",),
+    ("interpose/state",),
+    ("interpose/session",),
+    ("interpose/alloc",),
+    ("interpose/hooks",),
+    ("interpose/entry",),
     ("scripts/replay",),
 ]
 RANKS = {folder: rank for rank, folders in enumerate(LAYERS) for folder in folders}
