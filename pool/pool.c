@@ -64,7 +64,12 @@ static void absorb_above(struct pool_group *group, struct range *range)
 static struct range *make_live(struct range *range)
 {
     range->state = RANGE_LIVE;
-    range->slab->live_blocks++;
+    struct slab *slab = range->slab;
+    uint64_t offset = range->address - slab->base;
+    slab->pool->group->stats.reuses += offset < slab->used_bytes;
+    if (offset + range->size > slab->used_bytes)
+        slab->used_bytes = offset + range->size;
+    slab->live_blocks++;
     slab_mark_start(range->slab, range->address);
     return range;
 }
@@ -189,6 +194,7 @@ struct range *pool_take(struct pool *pool, uint64_t size, uint64_t alignment)
     stats->requests++;
     stats->hits++;
     stats->mapping_hits += !fit.small || block->slab->live_blocks == 1;
+    stats->hit_bytes += fit.size;
     return block;
 }
 

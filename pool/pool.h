@@ -26,7 +26,9 @@ struct pool_backend {
 
 struct pool_stats {
     uint64_t requests, hits;
+    uint64_t reuses;       /* hits on memory that an earlier block had */
     uint64_t mapping_hits; /* hits for which the driver would have had to map memory */
+    uint64_t hit_bytes;
     uint64_t acquired, released;
     uint64_t reserved_bytes, peak_reserved_bytes;
     uint64_t idle_bytes, strandable_bytes;

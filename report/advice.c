@@ -1,6 +1,7 @@
 #include "report/advice.h"
 
 #include "report/io/writer.h"
+#include "report/symbols/known.h"
 
 /* Below these counts there is too little to judge by. */
 enum { MANY_MISSES = 10, MANY_REQUESTS = 20, MANY_REGISTRATIONS = 10 };
@@ -34,13 +35,25 @@ static void advise_on_pool(struct snapshot *snapshot, const struct pool_row *poo
                "Idle memory could not be split for %s allocations within the stranding bound "
                "(%s). Raise CUDAPOOL_MAX_SHARED.",
                count_label(misses).text, size_label(pool->max_shared).text);
-    else if (!pinned && stats->requests >= MANY_REQUESTS && stats->hits * 4 < stats->requests)
+    else if (!pinned && stats->requests >= MANY_REQUESTS && stats->reuses * 4 < stats->requests)
         advise(snapshot, "Pooling did not help: the program seldom allocates again what it has "
                          "freed. CUDAPOOL_MODE=track gives the same report without the pool.");
 }
 
+static void advise_on_lines(struct snapshot *snapshot, const struct site_row *row)
+{
+    const struct frame *frame =
+        row && row->resolved.count ? row->resolved.frames[resolved_lead(&row->resolved)] : NULL;
+    if (frame && frame->module && !frame->line && symbols_are_unreadable(frame->module))
+        advise(snapshot,
+               "%s has zstd or 64-bit debug information, which gives no lines here. Give its "
+               "offsets to addr2line, or build with -gz=zlib -gdwarf32.",
+               frame_library(frame));
+}
+
 void advice_add(struct snapshot *snapshot)
 {
+    advise_on_lines(snapshot, snapshot->leaks ? snapshot->leaks : snapshot->peak);
     for (const struct pool_row *pool = snapshot->pools; pool; pool = pool->next)
         advise_on_pool(snapshot, pool);
     for (const struct site_row *row = snapshot->churn; row; row = row->next)

@@ -2,153 +2,13 @@
 
 #include "report/io/scratch.h"
 #include "report/io/strings.h"
+#include "report/rows.h"
 #include "report/symbols/known.h"
+#include "report/symbols/wrappers.h"
 
 #include <utlist.h>
 
-enum { CHURN_CANDIDATES = 100, CHURN_ROWS = 20 };
-
-struct site_list {
-    struct site_row *rows;
-    struct site_row **alike; /* a hash table, which grows with the rows */
-    size_t count, buckets;
-};
-
-static const struct resolved_stack *resolved_of(const struct snapshot *snapshot,
-                                                struct site_copy *site)
-{
-    if (!site->is_named)
-        site->resolved = resolve_stack(site->origin.stack, snapshot->stack_depth);
-    site->is_named = true;
-    return &site->resolved;
-}
-
-static bool reads_alike(const struct site_row *one, const struct site_row *other)
-{
-    return one->hash == other->hash && one->origin.kind == other->origin.kind &&
-           one->origin.device == other->origin.device && one->origin.scope == other->origin.scope &&
-           one->origin.size_unknown == other->origin.size_unknown &&
-           one->released_by_reset == other->released_by_reset &&
-           resolved_equal(&one->resolved, &other->resolved);
-}
-
-static struct site_row **bucket_of(const struct site_list *list, const struct site_row *row)
-{
-    return &list->alike[row->hash % list->buckets];
-}
-
-static void grow(struct site_list *list)
-{
-    size_t buckets = 8 * list->buckets + 127;
-    struct site_row **alike = scratch_take(buckets * sizeof *alike);
-    if (!alike)
-        return;
-    list->alike = alike;
-    list->buckets = buckets;
-    for (struct site_row *row = list->rows; row; row = row->next) {
-        row->next_alike = *bucket_of(list, row);
-        *bucket_of(list, row) = row;
-    }
-}
-
-static void add_row(struct site_list *list, const struct site_row *fresh)
-{
-    if (list->count == list->buckets)
-        grow(list);
-    if (!list->buckets)
-        return;
-    struct site_row **bucket = bucket_of(list, fresh), *row = *bucket;
-    while (row && !reads_alike(row, fresh))
-        row = row->next_alike;
-    if (row) {
-        row->amount.bytes += fresh->amount.bytes;
-        row->amount.blocks += fresh->amount.blocks;
-    } else if ((row = scratch_take(sizeof *row))) {
-        *row = *fresh;
-        row->next_alike = *bucket;
-        *bucket = row;
-        LL_PREPEND(list->rows, row);
-        list->count++;
-    }
-}
-
-static struct site_row row_of(const struct snapshot *snapshot, struct site_copy *site,
-                              struct amount amount)
-{
-    const struct resolved_stack *resolved = resolved_of(snapshot, site);
-    return (struct site_row){.origin = site->origin,
-                             .resolved = *resolved,
-                             .hash = site_hash(resolved, &site->origin),
-                             .amount = amount};
-}
-
-static int by_blocks(const struct site_row *one, const struct site_row *other)
-{
-    return larger_first(one->amount.blocks, other->amount.blocks);
-}
-
-static int by_bytes(const struct site_row *one, const struct site_row *other)
-{
-    int order = larger_first(one->amount.bytes, other->amount.bytes);
-    return order ? order : by_blocks(one, other);
-}
-
-static struct site_row *sorted(struct site_row *rows,
-                               int (*compare)(const struct site_row *, const struct site_row *))
-{
-    LL_SORT(rows, compare);
-    return rows;
-}
-
-/* As suppressions_match, but each frame meets the patterns only once in a report. */
-static const char *first_suppression(const struct suppression *list,
-                                     const struct resolved_stack *resolved)
-{
-    if (!list || !resolved->count)
-        return suppressions_match(list, resolved);
-    const char *first = NULL;
-    for (unsigned i = 0; i < resolved->count; i++) {
-        struct frame *frame = (struct frame *)resolved->frames[i];
-        if (!frame->is_matched)
-            frame->pattern =
-                suppressions_match(list, &(struct resolved_stack){1, resolved->frames + i});
-        frame->is_matched = true;
-        if (!frame->pattern)
-            continue;
-        const struct suppression *each = list;
-        while (each->pattern != first && each->pattern != frame->pattern)
-            each = each->next;
-        first = each->pattern;
-    }
-    return first;
-}
-
-void digest_live(struct snapshot *snapshot, const struct suppression *suppressions)
-{
-    struct site_list leaks = {0}, kept = {0}, suppressed = {0};
-    for (struct site_copy *site = snapshot->sites; site; site = site->next)
-        for (int by_reset = 0; by_reset < 2; by_reset++) {
-            struct amount amount = by_reset ? site->reset : site->live;
-            if (!amount.blocks)
-                continue;
-            struct site_row row = row_of(snapshot, site, amount);
-            row.released_by_reset = by_reset;
-            row.exempted_by = owner_of_stack(row.resolved.frames, row.resolved.count,
-                                             row.origin.kind, snapshot->pytorch_caches);
-            if (row.exempted_by) {
-                add_row(&kept, &row);
-            } else if ((row.exempted_by = first_suppression(suppressions, &row.resolved))) {
-                add_row(&suppressed, &row);
-            } else {
-                add_row(&leaks, &row);
-                snapshot->leaked.bytes += amount.bytes;
-                snapshot->leaked.blocks += amount.blocks;
-            }
-        }
-    snapshot->leaks = sorted(leaks.rows, by_bytes);
-    snapshot->kept = sorted(kept.rows, by_bytes);
-    snapshot->suppressed = sorted(suppressed.rows, by_bytes);
-}
+enum { CHURN_CANDIDATES = 20000, CHURN_ROWS = 20, HISTORY_ROWS = 6, WRAPPER_SAMPLE = 2000 };
 
 struct site_row *digest_holders(struct snapshot *snapshot, enum space space, int device)
 {
@@ -157,14 +17,9 @@ struct site_row *digest_holders(struct snapshot *snapshot, enum space space, int
         if (site->live.blocks && space_of(site->origin.kind) == space &&
             site->origin.device == device) {
             struct site_row row = row_of(snapshot, site, site->live);
-            add_row(&list, &row);
+            rows_add(&list, row);
         }
-    return sorted(list.rows, by_bytes);
-}
-
-const char *site_library(const struct site_row *row)
-{
-    return row->resolved.count ? frame_library(row->resolved.frames[0]) : NULL;
+    return rows_by_bytes(&list);
 }
 
 static void add_library_share(struct snapshot *snapshot, const struct site_row *site)
@@ -194,10 +49,10 @@ static void digest_peak(struct snapshot *snapshot)
     for (struct site_copy *site = snapshot->sites; site; site = site->next)
         if (site->at_peak.bytes) {
             struct site_row row = row_of(snapshot, site, site->at_peak);
-            add_row(&list, &row);
+            rows_add(&list, row);
             add_library_share(snapshot, &row);
         }
-    snapshot->peak = sorted(list.rows, by_bytes);
+    snapshot->peak = rows_by_bytes(&list);
     LL_SORT(snapshot->peak_by_library, by_share);
 }
 
@@ -206,7 +61,7 @@ static int by_temporary_blocks(const struct site_copy *one, const struct site_co
     return larger_first(one->temporary.blocks, other->temporary.blocks);
 }
 
-/* Only the busiest are named, because naming is what makes a report slow. */
+/* One line can have thousands of stacks, so they are joined by line, under the busiest. */
 static void digest_churn(struct snapshot *snapshot)
 {
     struct site_list list = {0};
@@ -216,9 +71,10 @@ static void digest_churn(struct snapshot *snapshot)
          site = site->next)
         if (count++ < CHURN_CANDIDATES || site->origin.kind == KIND_GL) {
             struct site_row row = row_of(snapshot, site, site->temporary);
-            add_row(&list, &row);
+            row.key = resolved_telling_part(&row.resolved);
+            rows_add(&list, row);
         }
-    snapshot->churn = sorted(list.rows, by_blocks);
+    snapshot->churn = rows_by_blocks(&list);
     count = 0;
     for (struct site_row **link = &snapshot->churn; *link;)
         if ((*link)->amount.blocks > 1 && (count++ < CHURN_ROWS || (*link)->origin.kind == KIND_GL))
@@ -252,9 +108,85 @@ static void digest_faults(struct snapshot *snapshot)
     }
 }
 
+static void digest_floors(struct snapshot *snapshot)
+{
+    struct site_list list = {0};
+    for (struct site_copy *site = snapshot->sites; site; site = site->next) {
+        if (!site->floors)
+            continue;
+        struct site_row row = row_of(snapshot, site, (struct amount){0});
+        row.key = resolved_telling_part(&row.resolved);
+        row.origin.scope = NULL;
+        row.floors = site->floors;
+        rows_add(&list, row);
+    }
+    for (struct site_row *row = list.rows; row; row = row->next)
+        for (int i = 0; i < TREND_WINDOWS; i++)
+            if ((uint64_t)row->floors[i] > row->amount.bytes)
+                row->amount.bytes = (uint64_t)row->floors[i];
+    uint8_t counts[MAX_DEVICES][SPACE_COUNT] = {0};
+    snapshot->history = rows_by_bytes(&list);
+    for (struct site_row **link = &snapshot->history, *row; (row = *link);) {
+        uint8_t *count = &counts[row->origin.device][space_of(row->origin.kind)];
+        if (*count == HISTORY_ROWS) {
+            *link = row->next;
+        } else {
+            ++*count;
+            link = &row->next;
+        }
+    }
+}
+
+void digest_wrappers(struct snapshot *snapshot)
+{
+    const struct resolved_stack **stacks = scratch_take(WRAPPER_SAMPLE * sizeof *stacks);
+    for (enum kind kind = 0; stacks && !kind_is_object(kind); kind++) {
+        unsigned count = 0;
+        for (struct site_copy *site = snapshot->sites; site && count < WRAPPER_SAMPLE;
+             site = site->next) {
+            const struct resolved_stack *stack =
+                site->origin.kind == kind ? site_stack(snapshot, site) : NULL;
+            if (stack && stack->count && !owner_of_library(frame_library(stack->frames[0])))
+                stacks[count++] = stack;
+        }
+        wrappers_fold(stacks, count);
+    }
+}
+
+static const struct site_row *main_source(struct snapshot *snapshot, int device, enum kind kind,
+                                          uint64_t bytes)
+{
+    struct site_list list = {0};
+    for (struct site_copy *site = snapshot->object_sites; site; site = site->next) {
+        struct amount amount = {site->live.bytes + site->reset.bytes, 1};
+        amount.bytes = site->at_peak.bytes > amount.bytes ? site->at_peak.bytes : amount.bytes;
+        if (site->origin.kind != kind || site->origin.device != device || !amount.bytes)
+            continue;
+        struct site_row row = row_of(snapshot, site, amount);
+        row.key = resolved_telling_part(&row.resolved);
+        row.origin.scope = NULL;
+        rows_add(&list, row);
+    }
+    const struct site_row *largest = rows_by_bytes(&list);
+    return largest && largest->resolved.count && 2 * largest->amount.bytes >= bytes ? largest
+                                                                                    : NULL;
+}
+
+void digest_footprints(struct snapshot *snapshot)
+{
+    for (struct footprint_row *row = snapshot->footprints; row; row = row->next)
+        for (enum part part = 0; part < PART_COUNT; part++) {
+            uint64_t bytes = row->peak.parts[part] > row->end.parts[part] ? row->peak.parts[part]
+                                                                          : row->end.parts[part];
+            if (bytes && part_table[part].kind != KIND_COUNT)
+                row->sites[part] = main_source(snapshot, row->device, part_table[part].kind, bytes);
+        }
+}
+
 void digest_history(struct snapshot *snapshot)
 {
     digest_peak(snapshot);
     digest_churn(snapshot);
+    digest_floors(snapshot);
     digest_faults(snapshot);
 }

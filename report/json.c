@@ -1,6 +1,6 @@
 #include "report/json.h"
 
-#include "report/digest.h"
+#include "report/rows.h"
 
 #include <assert.h>
 #include <string.h>
@@ -8,7 +8,7 @@
 enum { SCHEMA = 1 };
 
 /* Each list that a program can make long has a budget. Past it, rows are summed or counted. */
-enum { LIST_BYTES = 16 << 20, BUDGETS = 9, ROW_BYTES = 2 << 20, LONGEST_NAME = 4096 };
+enum { LIST_BYTES = 16 << 20, BUDGETS = 10, ROW_BYTES = 2 << 20, LONGEST_NAME = 4096 };
 
 /* The heading, the warnings, the summed rows, and the timelines of every device. */
 enum { OTHER_BYTES = 64 << 20 };
@@ -111,6 +111,7 @@ static void put_stack(struct writer *out, const char *key, const struct resolved
     for (unsigned i = 0; i < resolved->count; i++) {
         const struct frame *frame = resolved->frames[i];
         print(out, "%s{\"folded\": %s", i ? ", " : "", truth(frame->folded));
+        put(out, frame->is_wrapper ? ", \"wrapper\": true" : "");
         put_string(out, "function", frame->function);
         put_string(out, "short", frame->short_name);
         put_string(out, "file", frame->file);
@@ -175,10 +176,11 @@ static void put_pool(struct writer *out, const struct pool_row *row, struct list
           "{\"kind\": \"%s\", \"device\": %d, \"requests\": %lu, \"hits\": %lu, "
           "\"driver_allocations\": %lu, \"driver_frees\": %lu, \"reserved_bytes\": %lu, "
           "\"peak_reserved_bytes\": %lu, \"idle_bytes\": %lu, \"estimated_saved_us\": %lu, "
+          "\"least_saved_us\": %lu, \"most_saved_us\": %lu, \"reuses\": %lu, "
           "\"slabs\": [",
           kind_table[row->kind].name, row->device, stats->requests, stats->hits, stats->acquired,
           stats->released, stats->reserved_bytes, stats->peak_reserved_bytes, stats->idle_bytes,
-          row->saved_us);
+          row->saved.likely_us, row->saved.least_us, row->saved.most_us, stats->reuses);
     uint64_t omitted = row->slabs_omitted;
     slabs->has_rows = false;
     for (const struct slab_row *slab = row->slabs; slab; slab = slab->next)
@@ -206,6 +208,13 @@ static void put_site(struct writer *out, const struct site_row *row, const char 
           truth(origin->size_unknown));
     put_string(out, "scope", origin->scope);
     put_string(out, "library", site_library(row));
+    if (row->handle_of)
+        put_string(out, "handle_of", row->handle_of);
+    if (row->duration_ms)
+        print(out, ", \"bytes_per_second\": %lu", row_growth_rate(row));
+    put(out, row->floors ? ", \"floor_bytes\": [" : "");
+    for (int i = 0; row->floors && i < TREND_WINDOWS; i++)
+        print(out, "%lu%s", (uint64_t)row->floors[i], i + 1 < TREND_WINDOWS ? ", " : "]");
     if (exemption_key)
         put_string(out, exemption_key, row->exempted_by);
     if (summed)
@@ -249,6 +258,52 @@ static void put_sites(struct writer *out, const char *key, const struct site_row
                 put_site(next_row(&list), &sum, exemption_key, rest->sites);
         }
     put(out, "]");
+}
+
+/* These lists are no account, so they share one budget and simply end with it. */
+static void put_some_sites(struct writer *out, const char *key, const struct site_row *row,
+                           size_t *spent)
+{
+    struct list list = begin_list(out, key);
+    for (list.bytes = *spent; row; row = row->next)
+        (void)TRY_ROW(&list, put_site, row, NULL, 0);
+    *spent = list.bytes;
+    put(out, "]");
+}
+
+static void put_moment(struct writer *out, const struct footprint *moment,
+                       const struct footprint_row *row)
+{
+    print(out, "\"time_ms\": %lu, \"bytes\": %lu, \"unexplained_bytes\": %lu", moment->time_ms,
+          moment->bytes, moment->unexplained);
+    put_optional(out, "driver_bytes", moment->bytes, row->basis != BASIS_PARTS);
+    put(out, ", \"parts\": [");
+    const char *separator = "";
+    for (enum part part = 0; part < PART_COUNT; part++) {
+        if (!moment->parts[part])
+            continue;
+        print(out, "%s{\"name\": \"%s\", \"bytes\": %lu, \"estimated\": %s", separator,
+              part_table[part].name, moment->parts[part], truth(part >= FIRST_ESTIMATED_PART));
+        if (row->sites[part]) {
+            struct resolved_stack lead = resolved_own_part(&row->sites[part]->resolved, 1);
+            lead.count = 1;
+            put_stack(out, "stack", &lead);
+        }
+        put(out, "}");
+        separator = ", ";
+    }
+    put(out, "]");
+}
+
+static void put_footprint(struct writer *out, const struct footprint_row *row)
+{
+    static const char *const bases[] = {
+        [BASIS_PARTS] = "parts", [BASIS_NVML] = "nvml", [BASIS_NVML_OTHER_PID] = "nvml_other_pid"};
+    print(out, "{\"device\": %d, \"basis\": \"%s\", ", row->device, bases[row->basis]);
+    put_moment(out, &row->peak, row);
+    put(out, ", \"end\": {");
+    put_moment(out, &row->end, row);
+    put(out, "}}");
 }
 
 static void put_library(struct writer *out, const struct library_row *row)
@@ -359,6 +414,15 @@ void json_write(struct writer *out, const struct snapshot *snapshot)
     put_sites(out, "peak", snapshot->peak, NULL);
     put_libraries(out, snapshot->peak_by_library);
     put_sites(out, "churn", snapshot->churn, NULL);
+    size_t spent = 0;
+    put_some_sites(out, "growth", snapshot->growth, &spent);
+    put_some_sites(out, "history", snapshot->history, &spent);
+    put_some_sites(out, "objects", snapshot->objects, &spent);
+    put(out, ",\n\"history_times_ms\": [");
+    for (unsigned i = 0; i < snapshot->window_count; i++)
+        print(out, "%s%lu", i ? ", " : "", snapshot->window_times_ms[i]);
+    put(out, "]");
+    PUT_ROWS(out, "footprint", snapshot->footprints, put_footprint);
     put_faults(out, snapshot->faults, snapshot->faults_omitted);
     put_arenas(out, snapshot->arenas);
     put(out, "}\n");

@@ -1,8 +1,8 @@
 #include "report/locations.h"
 
-#include "report/digest.h"
 #include "report/io/scratch.h"
 #include "report/io/strings.h"
+#include "report/rows.h"
 #include "report/symbols/known.h"
 
 #include <utlist.h>
@@ -11,7 +11,7 @@ enum { WIDEST_NAME = 44 };
 
 struct label space_label(enum space space, int device)
 {
-    static const char *const names[SPACE_COUNT] = {"GPU", "managed", "pinned", "GL"};
+    static const char *const names[SPACE_COUNT] = {"GPU", "managed", "pinned", "GL", "GPU"};
     struct label label;
     struct writer writer = writer_for_string(label.text, sizeof label.text);
     print(&writer, "%s %d", names[space], device);
@@ -45,7 +45,8 @@ static const char *entry_of(const struct resolved_stack *resolved, unsigned lead
         return NULL;
     const struct frame *entry = resolved->frames[lead - 1];
     /* What Python calls into has a generated name, or none. */
-    if (!resolved->frames[lead]->module && (entry->module || starts_with(entry->short_name, "_")))
+    if (!resolved->frames[lead]->module &&
+        (entry->module || (starts_with(entry->short_name, "_") && !entry->is_wrapper)))
         return NULL;
     return entry->short_name ? entry->short_name : frame_library(entry);
 }
@@ -67,7 +68,11 @@ static void put_lead(struct writer *out, const struct resolved_stack *resolved, 
     if (!entry)
         return;
     const char *name = scratch_copy(entry, without_constructor(entry));
-    print(out, " (through %s)", name ? name : entry);
+    const struct frame *inner = resolved->frames[lead - 1];
+    print(out, " (through %s", name ? name : entry);
+    if (inner->is_wrapper && inner->file && inner->line > 0)
+        print(out, " %s:%d", file_name(inner->file), inner->line);
+    put(out, ")");
 }
 
 void locations_put_stack(struct writer *out, const struct resolved_stack *resolved, unsigned most)
@@ -94,19 +99,10 @@ void locations_put_stack(struct writer *out, const struct resolved_stack *resolv
     }
 }
 
-/* A stripped program's first frames are the runtime's, and the same for every site. */
-static struct resolved_stack telling_part(const struct site_row *site)
-{
-    const struct resolved_stack *resolved = &site->resolved;
-    unsigned lead = resolved_lead(resolved);
-    if (!resolved->count || !resolved->frames[lead]->function)
-        return *resolved;
-    return (struct resolved_stack){1, resolved->frames + lead};
-}
-
 static bool same_location(const struct site_row *one, const struct site_row *other)
 {
-    struct resolved_stack one_part = telling_part(one), other_part = telling_part(other);
+    struct resolved_stack one_part = resolved_telling_part(&one->resolved),
+                          other_part = resolved_telling_part(&other->resolved);
     return one->origin.scope == other->origin.scope &&
            same_text(one->exempted_by, other->exempted_by) &&
            site_is_in(one, space_of(other->origin.kind), other->origin.device) &&
@@ -136,7 +132,7 @@ struct location_row *locations_group(const struct site_row *rows, enum space spa
     for (; rows; rows = rows->next) {
         if (space != SPACE_COUNT && !site_is_in(rows, space, device))
             continue;
-        struct resolved_stack part = telling_part(rows);
+        struct resolved_stack part = resolved_telling_part(&rows->resolved);
         struct location_row **link = &buckets[site_hash(&part, &rows->origin) % count];
         while (*link && !same_location((*link)->site, rows))
             link = &(*link)->next_alike;
@@ -174,7 +170,7 @@ void locations_put_line(struct writer *out, const struct location_row *location,
         put_lead(out, &site->resolved, width);
     else
         put(out, "(no stack)");
-    struct resolved_stack part = telling_part(site);
+    struct resolved_stack part = resolved_telling_part(&site->resolved);
     for (unsigned i = resolved_lead(&part) + 1, more = 3; i < part.count && more; i++, more--)
         print(out, " < 0x%lx", part.frames[i]->offset);
     if (site->origin.scope)

@@ -2,6 +2,7 @@
 
 #include "report/digest.h"
 #include "report/locations.h"
+#include "report/text_footprint.h"
 
 #include <unistd.h>
 
@@ -35,7 +36,9 @@ static enum cause cause_of(const struct oom *oom)
         return CAUSE_FRAGMENTATION;
     /* A context takes a few per cent of a GPU in any case. */
     bool is_crowded = oom->elsewhere > oom->capacity / 20;
-    return is_crowded && fits(size, oom->live, oom->capacity) ? CAUSE_ELSEWHERE : CAUSE_OWN_USE;
+    return is_crowded && oom->elsewhere > oom->objects && fits(size, oom->live, oom->capacity)
+               ? CAUSE_ELSEWHERE
+               : CAUSE_OWN_USE;
 }
 
 const char *oom_cause_name(const struct oom *oom)
@@ -43,6 +46,11 @@ const char *oom_cause_name(const struct oom *oom)
     static const char *const names[] = {"injected", "limit",          "fragmentation",
                                         "own use",  "held elsewhere", "host memory"};
     return names[cause_of(oom)];
+}
+
+static bool has_large_objects(const struct oom *oom)
+{
+    return oom->objects > oom->capacity / 20;
 }
 
 static void put_cause(struct writer *out, const struct oom *oom)
@@ -70,6 +78,13 @@ static void put_cause(struct writer *out, const struct oom *oom)
               oom->has_initial_slab ? "CUDAPOOL_INITIAL_SIZE" : "CUDAPOOL_MAX_SHARED");
         break;
     case CAUSE_OWN_USE:
+        if (has_large_objects(oom)) {
+            print(out,
+                  "the program's own use: of %s, its blocks hold %s and the driver holds %s more "
+                  "for it\n",
+                  size_label(oom->capacity).text, live, size_label(oom->objects).text);
+            break;
+        }
         print(out,
               "the program's own use: it holds %s of %s, and %s is free. No setting helps; free "
               "memory or ask for less\n",
@@ -77,7 +92,7 @@ static void put_cause(struct writer *out, const struct oom *oom)
         break;
     case CAUSE_ELSEWHERE:
         print(out,
-              "%s of %s is held elsewhere (other processes, contexts, graphs); the program holds "
+              "%s of %s is held elsewhere (other processes, or not counted); the program holds "
               "%s. See nvidia-smi; where they use this library too, lower CUDAPOOL_MAX_IDLE\n",
               size_label(oom->elsewhere).text, size_label(oom->capacity).text, live);
         break;
@@ -97,8 +112,16 @@ void oom_write(struct snapshot *snapshot, void *data)
           "cudapool: out of memory on %s, asking for %s: ", space_label(space, oom->device).text,
           size_label(oom->size).text);
     put_cause(&out, oom);
+    digest_wrappers(snapshot);
     struct resolved_stack resolved = resolve_stack(oom->stack, snapshot->stack_depth);
     locations_put_stack(&out, &resolved, MAX_FRAMES);
+    digest_footprints(snapshot);
+    for (const struct footprint_row *row = snapshot->footprints; row; row = row->next)
+        if (row->device == oom->device && oom->refuser == REFUSED_BY_DRIVER && space == SPACE_GPU &&
+            has_large_objects(oom)) {
+            put(&out, "  Besides blocks\n");
+            footprint_write_objects(&out, row);
+        }
     struct site_row *holders = digest_holders(snapshot, space, oom->device);
     if (holders && resolved.count && cause_of(oom) != CAUSE_INJECTED) {
         put(&out, "  Largest holders\n");

@@ -11,7 +11,8 @@ struct oom {
     int device;
     uint64_t size, attempt;
     const struct stack *stack;
-    uint64_t live, stranded, quarantined, free, elsewhere, limit, capacity;
+    /* objects is all that the process holds besides blocks and slabs. */
+    uint64_t live, stranded, quarantined, free, elsewhere, objects, limit, capacity;
     bool has_initial_slab, is_last_for_now;
 };
 

@@ -7,6 +7,9 @@
 /* The slab map is a picture, so it need not be whole. */
 enum { MAX_SLABS = 1024, MAX_RUNS = 50000 };
 
+/* So is the chart of sites over time. */
+enum { MAX_HISTORIES = 2048, HISTORY_RESOLUTION = 1024 };
+
 static void add_total(struct snapshot *snapshot, const struct tracker *tracker, int device,
                       enum space space)
 {
@@ -37,23 +40,71 @@ static void add_total(struct snapshot *snapshot, const struct tracker *tracker, 
     }
 }
 
-void snapshot_add_tracker(struct snapshot *snapshot, const struct tracker *tracker)
+static void add_history(struct site_copy *copy, const struct site *site, unsigned *budget)
 {
-    for (enum space space = 0; space < SPACE_COUNT; space++)
-        for (int device = 0; device < MAX_DEVICES; device++)
-            add_total(snapshot, tracker, device, space);
-    for (const struct site *site = tracker->sites; site; site = site->next) {
-        struct site_copy *copy = scratch_take(sizeof *copy);
-        if (!copy)
-            break;
+    float floors[TREND_WINDOWS] = {0}, highest = 0;
+    if (!*budget || kind_is_object(site->origin.kind))
+        return;
+    for (unsigned i = trend_floors(site->trend, floors); i--;)
+        highest = floors[i] > highest ? floors[i] : highest;
+    if (highest * HISTORY_RESOLUTION > (float)site->total->peak_bytes &&
+        (copy->floors = scratch_take(sizeof floors))) {
+        memcpy(copy->floors, floors, sizeof floors);
+        --*budget;
+    }
+}
+
+static struct site_copy *copy_sites(const struct tracker *tracker)
+{
+    static unsigned number;
+    struct site_copy *copies = NULL, *copy;
+    unsigned budget = MAX_HISTORIES;
+    number++;
+    for (const struct site *site = tracker->sites; site && (copy = scratch_take(sizeof *copy));
+         site = site->next) {
+        struct trend *trend = site->trend;
+
+        struct amount held = site->reset.blocks ? trend->last.live : trend->live;
         *copy = (struct site_copy){.origin = site->origin,
                                    .live = site->live,
                                    .at_peak = tracker_at_peak(site),
                                    .temporary = site->temporary,
-                                   .reset = site->reset};
-        LL_PREPEND(snapshot->sites, copy);
+                                   .reset = site->reset,
+                                   .held_blocks = held.blocks,
+                                   .repeats = trend_repeats(trend, held)};
+        if (trend->snapshot_number != number) {
+            trend->snapshot_number = number;
+            copy->growth = trend_growth(trend);
+            add_history(copy, site, &budget);
+        }
+        LL_PREPEND(copies, copy);
     }
+    return copies;
+}
+
+void snapshot_add_tracker(struct snapshot *snapshot, const struct tracker *tracker)
+{
+    for (enum space space = 0; space < SPACE_OBJECT; space++)
+        for (int device = 0; device < MAX_DEVICES; device++)
+            add_total(snapshot, tracker, device, space);
+    snapshot->window_count = trend_window_times(snapshot->window_times_ms);
+    snapshot->sites = copy_sites(tracker);
     snapshot->incomplete |= tracker->incomplete;
+}
+
+void snapshot_add_objects(struct snapshot *snapshot, const struct tracker *objects)
+{
+    snapshot->object_sites = copy_sites(objects);
+    snapshot->incomplete |= objects->incomplete;
+}
+
+void snapshot_add_footprint(struct snapshot *snapshot, const struct footprint_row *row)
+{
+    struct footprint_row *copy = row->peak.bytes ? scratch_take(sizeof *copy) : NULL;
+    if (copy) {
+        *copy = *row;
+        LL_APPEND(snapshot->footprints, copy);
+    }
 }
 
 void snapshot_add_faults(struct snapshot *snapshot, const struct fault_log *log)
@@ -111,8 +162,24 @@ static void add_slabs(struct pool_row *pool, const struct pool_group *group)
     }
 }
 
+/* A pair of driver calls costs about twice the fastest allocation seen. A process's first ones can
+ * take a hundred times too long, so what is usual for a small one is the ceiling. The cost rises
+ * with size and contention, and part of it may overlap work on the GPU. */
+static struct saving estimate_saving(enum kind kind, const struct pool_stats *stats,
+                                     uint64_t fastest_ns)
+{
+    enum { USUAL_DEVICE_NS = 100000, USUAL_PINNED_NS = 1000000, SPREAD = 4, PACKED_US = 10 };
+    uint64_t usual_ns = kind == KIND_PINNED ? USUAL_PINNED_NS : USUAL_DEVICE_NS;
+    uint64_t us_per_mib = kind == KIND_PINNED ? 1000 : 2;
+    uint64_t likely_us =
+        stats->mapping_hits * (2 * fastest_ns < usual_ns ? 2 * fastest_ns : usual_ns) / 1000;
+    return (struct saving){likely_us / SPREAD, likely_us,
+                           stats->mapping_hits * usual_ns / 1000 * SPREAD +
+                               stats->hits * PACKED_US + (stats->hit_bytes >> 20) * us_per_mib};
+}
+
 void snapshot_add_pool(struct snapshot *snapshot, enum kind kind, int device,
-                       const struct pool_group *group, uint64_t saved_us, bool with_slabs)
+                       const struct pool_group *group, uint64_t fastest_ns, bool with_slabs)
 {
     struct pool_row *row = group->stats.acquired ? scratch_take(sizeof *row) : NULL;
     if (!row)
@@ -122,7 +189,7 @@ void snapshot_add_pool(struct snapshot *snapshot, enum kind kind, int device,
                              .stats = group->stats,
                              .max_idle = group->max_idle,
                              .max_shared = group->max_shared,
-                             .saved_us = saved_us};
+                             .saved = estimate_saving(kind, &group->stats, fastest_ns)};
     LL_APPEND(snapshot->pools, row);
     if (with_slabs)
         add_slabs(row, group);

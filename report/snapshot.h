@@ -2,10 +2,9 @@
  * and named and sorted afterwards, without it. It lives in scratch memory. Signal-safe. */
 #pragma once
 
-#include "pool/pool.h"
+#include "interpose/state/blocks.h"
+#include "report/footprint.h"
 #include "report/symbols/frames.h"
-#include "tracker/fault.h"
-#include "tracker/tracker.h"
 
 enum ending { ENDED_BY_EXIT, ENDED_BY_SIGNAL, ENDED_BY_REQUEST };
 
@@ -46,7 +45,9 @@ struct pool_row {
     int device; /* -1 for pinned memory */
     struct pool_stats stats;
     uint64_t max_idle, max_shared;
-    uint64_t saved_us;
+    struct saving {
+        uint64_t least_us, likely_us, most_us;
+    } saved;
     struct slab_row *slabs;
     uint64_t slabs_omitted;
 };
@@ -55,6 +56,11 @@ struct site_copy {
     struct site_copy *next;
     struct origin origin;
     struct amount live, at_peak, temporary, reset;
+    uint64_t held_blocks; /* by its stack in all scopes, with those that a reset released */
+    bool repeats;         /* see trend_repeats */
+    /* Only one of the sites that share a trend has these. */
+    struct growth growth;
+    float *floors; /* or NULL */
     bool is_named;
     struct resolved_stack resolved;
 };
@@ -63,7 +69,11 @@ struct site_row {
     struct site_row *next, *next_alike;
     struct origin origin;
     struct resolved_stack resolved;
+    struct resolved_stack key; /* the frames by which rows are joined */
     struct amount amount;
+    uint64_t duration_ms;  /* of growth */
+    float *floors;         /* in history */
+    const char *handle_of; /* the library whose handles these are; blocks then counts those */
     unsigned hash;
     bool released_by_reset;
     const char *exempted_by; /* the owner of kept memory, or the pattern of a suppressed leak */
@@ -81,6 +91,14 @@ struct fault_row {
     struct fault_row *next;
     struct fault fault;
     struct resolved_stack resolved, allocated_at, freed_at;
+};
+
+struct footprint_row {
+    struct footprint_row *next;
+    int device;
+    enum basis basis;
+    struct footprint peak, end;
+    const struct site_row *sites[PART_COUNT]; /* where most of each part is from, if anywhere */
 };
 
 struct arena_row {
@@ -108,23 +126,30 @@ struct snapshot {
     struct total_row *totals;
     struct memory_row *memory;
     struct pool_row *pools;
-    struct site_copy *sites;
+    struct site_copy *sites, *object_sites;
+    struct footprint_row *footprints;
+    unsigned window_count;
+    uint64_t window_times_ms[TREND_WINDOWS];
     struct fault_row *faults;
     uint64_t faults_omitted;
 
     /* digest.h and advice.h fill these. Site lists have the largest first. */
-    struct site_row *leaks, *kept, *suppressed, *peak, *churn;
+    struct site_row *leaks, *kept, *suppressed, *peak, *churn, *growth, *history, *objects;
+    struct site_row *leaks_by_line; /* joined where they differ only in folded frames */
     struct amount leaked;
     struct library_row *peak_by_library;
     struct text_row *advice;
 };
 
 void snapshot_add_tracker(struct snapshot *snapshot, const struct tracker *tracker);
+void snapshot_add_objects(struct snapshot *snapshot, const struct tracker *objects);
+void snapshot_add_footprint(struct snapshot *snapshot, const struct footprint_row *row);
 void snapshot_add_faults(struct snapshot *snapshot, const struct fault_log *log);
 
-/* Skips a group that was never used. Leave out the slabs unless the pool's lock is held. */
+/* Skips a group that was never used. fastest_ns is its quickest driver allocation. Leave out the
+ * slabs unless the pool's lock is held. */
 void snapshot_add_pool(struct snapshot *snapshot, enum kind kind, int device,
-                       const struct pool_group *group, uint64_t saved_us, bool with_slabs);
+                       const struct pool_group *group, uint64_t fastest_ns, bool with_slabs);
 
 /* Appends a row; text is copied and name is not. */
 void snapshot_add_text(struct text_row **list, const char *name, const char *text);

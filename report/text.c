@@ -1,7 +1,9 @@
 #include "report/text.h"
 
-#include "report/digest.h"
+#include "report/io/strings.h"
 #include "report/locations.h"
+#include "report/rows.h"
+#include "report/text_footprint.h"
 
 #include <signal.h>
 
@@ -11,6 +13,7 @@ enum {
     MAX_FRAMES = 5,
     MAX_SHARES = 5,
     MAX_PEAKS = 4,
+    MAX_FOOTPRINTS = 2,
     MAX_LINES = 4,
     BUSY_SITE = 10
 };
@@ -44,6 +47,61 @@ static const char *signal_name(int number)
     return number > 0 && number < NSIG && names[number] ? names[number] : "";
 }
 
+/* "3 blocks", "50 cuBLAS handles" or "2,000 streams". */
+static void put_count(const struct page *page, const char *style, const struct site_row *row,
+                      uint64_t count)
+{
+    if (row->handle_of)
+        styled(page, style, "%s %s %s%s", count_label(count).text, row->handle_of,
+               same_text(row->handle_of, "cuFFT") ? "plan" : "handle", plural(count));
+    else
+        styled(page, style, "%s %s%s", count_label(count).text, kind_table[row->origin.kind].noun,
+               plural(count));
+}
+
+static void put_leak_verdict(const struct page *page, bool at_exit)
+{
+    const char *style = at_exit ? RED : BOLD;
+    const struct site_row *object = NULL;
+    uint64_t blocks = 0, objects = 0, released = 0;
+    bool is_mixed = false;
+    for (const struct site_row *row = page->snapshot->leaks; row; row = row->next) {
+        bool is_object = row->handle_of || kind_is_object(row->origin.kind);
+        *(is_object ? &objects : &blocks) += row->amount.blocks;
+        released += row->released_by_reset ? row->amount.blocks : 0;
+        is_mixed |=
+            is_object && object &&
+            (row->origin.kind != object->origin.kind || row->handle_of != object->handle_of);
+        object = is_object ? row : object;
+    }
+    if (blocks || !objects)
+        styled(page, style, "%s block%s%s", count_label(blocks).text, plural(blocks),
+               objects ? " and " : "");
+    if (is_mixed)
+        styled(page, style, "%s objects", count_label(objects).text);
+    else if (object)
+        put_count(page, style, object, objects);
+    uint64_t bytes = page->snapshot->leaked.bytes;
+    styled(page, style, " %s%s%s", at_exit ? "leaked" : "live", bytes || blocks ? ", " : "",
+           bytes    ? size_label(bytes).text
+           : blocks ? "size unknown"
+                    : "");
+    if (released)
+        print(page->out, " (%s released only by the end of a context)",
+              released == blocks + objects ? "all" : count_label(released).text);
+}
+
+/* At exit, a site that leaked needs no second mention. */
+static bool shows_growth(const struct snapshot *snapshot, const struct site_row *row)
+{
+    unsigned checked = 0;
+    for (const struct site_row *leak = snapshot->leaks_by_line;
+         leak && checked++ < MAX_LEAKS && snapshot->ending == ENDED_BY_EXIT; leak = leak->next)
+        if (resolved_equal(&leak->key, &row->key) && 2 * leak->amount.bytes >= row->amount.bytes)
+            return false;
+    return true;
+}
+
 static void put_verdict(const struct page *page)
 {
     const struct snapshot *snapshot = page->snapshot;
@@ -58,15 +116,24 @@ static void put_verdict(const struct page *page)
                signal_name(snapshot->signal));
     else if (!at_exit)
         put(page->out, "running; ");
+    struct amount growth = {0};
+    for (const struct site_row *row = snapshot->growth; row; row = row->next)
+        if (shows_growth(snapshot, row))
+            growth = (struct amount){growth.bytes + row->amount.bytes, growth.blocks + 1};
     if (leaked.blocks)
-        styled(page, at_exit ? RED : BOLD, "%s block%s %s, %s", count_label(leaked.blocks).text,
-               plural(leaked.blocks), at_exit ? "leaked" : "live",
-               leaked.bytes ? size_label(leaked.bytes).text : "size unknown");
+        put_leak_verdict(page, at_exit);
+    else if (!snapshot->not_checked && growth.blocks)
+        put(page->out, at_exit ? "nothing left at exit" : "no live blocks");
     else if (!snapshot->not_checked)
         styled(page, GREEN, "%s", at_exit ? "no leaks" : "no live blocks");
     if (snapshot->not_checked)
         styled(page, RED, "%snot checked: %s", leaked.blocks ? "; the rest " : "",
                snapshot->not_checked);
+    if (growth.blocks)
+        styled(page, RED, "%s%s site%s kept growing, by %s",
+               leaked.blocks || snapshot->not_checked ? "; " : ", but ",
+               count_label(growth.blocks).text, plural(growth.blocks),
+               size_label(growth.bytes).text);
     uint64_t errors = snapshot->faults_omitted;
     for (const struct fault_row *row = snapshot->faults; row; row = row->next)
         errors += row->fault.count;
@@ -87,7 +154,7 @@ static void put_figures(struct writer *out, const char *indent, int width, const
 static void put_totals(const struct page *page)
 {
     const struct snapshot *snapshot = page->snapshot;
-    if (snapshot->totals)
+    if (snapshot->totals || snapshot->footprints)
         print(page->out, "\n%23s %10s %13s\n", "peak",
               snapshot->ending == ENDED_BY_REQUEST ? "now" : "at exit", "allocations");
     for (const struct total_row *row = snapshot->totals; row; row = row->next) {
@@ -109,6 +176,20 @@ static void put_totals(const struct page *page)
     }
 }
 
+static void put_footprints(const struct page *page)
+{
+    unsigned shown = 0;
+    for (const struct footprint_row *row = page->snapshot->footprints;
+         row && shown++ < MAX_FOOTPRINTS; row = row->next) {
+        put(page->out, page->snapshot->totals ? "\n" : "");
+        const struct total_row *total = page->snapshot->totals;
+        while (total && (total->space != SPACE_GPU || total->device != row->device))
+            total = total->next;
+        footprint_write(page->out, row,
+                        total && total->total.live_bytes < row->end.parts[PART_BLOCKS]);
+    }
+}
+
 static void put_pool(const struct page *page, const struct pool_row *pool)
 {
     const struct pool_stats *stats = &pool->stats;
@@ -117,7 +198,7 @@ static void put_pool(const struct page *page, const struct pool_row *pool)
     else
         print(page->out, "  Pool on GPU %d: ", pool->device);
     print(page->out, "%s of allocations reused memory; %s reserved at most",
-          share_label(stats->hits, stats->requests).text,
+          share_label(stats->reuses, stats->requests).text,
           size_label(stats->peak_reserved_bytes).text);
     for (const struct total_row *row = page->snapshot->totals; row; row = row->next)
         if (row->space == SPACE_GPU && row->device == pool->device &&
@@ -129,8 +210,9 @@ static void put_pool(const struct page *page, const struct pool_row *pool)
         return;
     print(page->out, "    %s driver allocation%s avoided", count_label(stats->hits).text,
           plural(stats->hits));
-    if (pool->saved_us)
-        print(page->out, "; time saved, as an estimate: %s", time_label(pool->saved_us).text);
+    if (pool->saved.likely_us)
+        print(page->out, "; time saved, as an estimate: %s to %s",
+              time_label(pool->saved.least_us).text, time_label(pool->saved.most_us).text);
     put(page->out, "\n");
 }
 
@@ -201,15 +283,37 @@ static void put_leak(const struct page *page, const struct site_row *row)
     const struct origin *origin = &row->origin;
     put(page->out, "\n");
     styled(page, BOLD, "%s ", leaked ? "Leaked" : "Live:");
-    if (!origin->size_unknown)
+    bool is_object = kind_is_object(origin->kind);
+    if (is_object ? row->amount.bytes : !origin->size_unknown)
         styled(page, BOLD, "%s in ", size_label(row->amount.bytes).text);
-    styled(page, BOLD, "%s %s%s on GPU %d", count_label(row->amount.blocks).text,
-           kind_table[origin->kind].noun, plural(row->amount.blocks), origin->device);
-    put(page->out, origin->size_unknown ? ", size unknown" : "");
+    put_count(page, BOLD, row, row->amount.blocks);
+    styled(page, BOLD, " on GPU %d", origin->device);
+    put(page->out,
+        origin->size_unknown && !(is_object && row->amount.bytes) ? ", size unknown" : "");
     if (origin->scope)
         print(page->out, " [%s]", origin->scope);
-    put(page->out, row->released_by_reset ? " (released by a reset of its context)\n" : "\n");
+    put(page->out,
+        row->released_by_reset ? " (released only by a reset or the end of its context)\n" : "\n");
     locations_put_stack(page->out, &row->resolved, MAX_FRAMES);
+}
+
+static void put_growth(const struct page *page)
+{
+    unsigned shown = 0;
+    for (const struct site_row *row = page->snapshot->growth; row && shown < MAX_LINES;
+         row = row->next) {
+        if (!shows_growth(page->snapshot, row))
+            continue;
+        shown++;
+        put(page->out, "\n");
+        styled(page, BOLD, "Grew by %s in ", size_label(row->amount.bytes).text);
+        put_count(page, BOLD, row, row->amount.blocks);
+        styled(page, BOLD, " on GPU %d", row->origin.device);
+        if (row->duration_ms)
+            print(page->out, ", %s a second", size_label(row_growth_rate(row)).text);
+        put(page->out, "\n");
+        locations_put_stack(page->out, &row->resolved, MAX_FRAMES);
+    }
 }
 
 /* Adds up rows, and counts them. */
@@ -225,7 +329,7 @@ static uint64_t sum(const struct site_row *row, struct amount *amount)
 
 static void put_leaks(const struct page *page)
 {
-    const struct site_row *row = page->snapshot->leaks;
+    const struct site_row *row = page->snapshot->leaks_by_line;
     for (unsigned shown = 0; row && shown < MAX_LEAKS; row = row->next, shown++)
         put_leak(page, row);
     struct amount amount;
@@ -319,8 +423,10 @@ void text_write(struct writer *out, const struct snapshot *snapshot, bool colour
     out->escape = ESCAPE_TERMINAL;
     put_verdict(&page);
     put_totals(&page);
+    put_footprints(&page);
     put_pools(&page);
     put_faults(&page);
+    put_growth(&page);
     put_leaks(&page);
     put_peaks(&page);
     put_kept(&page);

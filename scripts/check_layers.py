@@ -59,7 +59,9 @@ def read_symbols(objects: Path, uses: Uses) -> None:
         for name, letter in re.findall(r"^(\w+) (\w)", listing, re.MULTILINE):
             if letter == "U":
                 wanted.append((module, name))
-            elif not re.fullmatch(r"dl\w+|dup2", name):  # libc's, which the library overrides
+            elif not re.fullmatch(
+                r"dl\w+|dup2|getenv", name
+            ):  # libc's, which the library overrides
                 definers[name] = module
     if not definers:
         sys.exit(f"check_layers: {objects} holds no objects; run make first")

@@ -1,6 +1,7 @@
 #include "tracker/tracker.h"
 
 #include <stdatomic.h>
+#include <utlist.h>
 
 enum { SPARE_BLOCKS = 32 };
 
@@ -25,6 +26,31 @@ static unsigned hash_origin(const struct origin *origin)
                      KIND_COUNT * (uint64_t)origin->device);
 }
 
+static struct trend *hold_trend(const struct origin *origin)
+{
+    struct trend *trend = origin->stack->trends;
+    while (trend && (trend->kind != origin->kind || trend->device != origin->device))
+        trend = trend->next;
+    if (!trend && (trend = calloc(1, sizeof *trend))) {
+        trend->kind = origin->kind;
+        trend->device = origin->device;
+        LL_PREPEND(origin->stack->trends, trend);
+    }
+    if (trend)
+        trend->sites++;
+    return trend;
+}
+
+static void free_site(struct site *site)
+{
+    if (site->trend && !--site->trend->sites) {
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a held trend is on the list
+        LL_DELETE(site->origin.stack->trends, site->trend);
+        free(site->trend);
+    }
+    free(site);
+}
+
 __attribute__((cold)) static struct site *add_site(struct tracker *tracker,
                                                    const struct origin *origin)
 {
@@ -38,9 +64,11 @@ __attribute__((cold)) static struct site *add_site(struct tracker *tracker,
     site->total = total;
     site->account = &tracker->accounts[origin->device][origin->kind];
     grow_by_load(tracker->site_table ? tracker->site_table->hh.tbl : NULL);
-    HASH_ADD_BYHASHVALUE(hh, tracker->site_table, origin, ORIGIN_BYTES, hash_origin(origin), site);
+    if ((site->trend = hold_trend(origin)))
+        HASH_ADD_BYHASHVALUE(hh, tracker->site_table, origin, ORIGIN_BYTES, hash_origin(origin),
+                             site);
     if (!site->hh.tbl) {
-        free(site);
+        free_site(site);
         return NULL;
     }
     site->next = tracker->sites;
@@ -203,7 +231,22 @@ struct block *tracker_add(struct tracker *tracker, uint64_t key, uint64_t size,
     block->flags = 0;
     block->born_ms = (uint32_t)time_ms;
     count_allocation(block, time_ms);
+    trend_add(site->trend, size, origin->thread, time_ms);
     return block;
+}
+
+void tracker_resize(struct block *block, uint64_t size, uint64_t time_ms)
+{
+    struct site *site = block->site;
+    uint64_t more = size - block->size;
+    save_peak_share(site, site->total);
+    block->size = size;
+    site->live.bytes += more;
+    site->account->live.bytes += more;
+    site->total->live_bytes += more;
+    if (site->total->live_bytes > site->total->peak_bytes)
+        mark_peak(site->total, time_ms);
+    trend_subtract(site->trend, -more, 0, time_ms);
 }
 
 static bool is_live(const struct tracker *tracker, const struct block *block)
@@ -232,6 +275,7 @@ static void drop(struct tracker *tracker, struct block *block, uint64_t time_ms)
     amount_subtract(&site->live, block->size);
     amount_subtract(&site->account->live, block->size);
     total->live_bytes -= block->size;
+    trend_subtract(site->trend, block->size, 1, time_ms);
     record_time(total, time_ms);
     discard_last_freed(tracker);
     tracker->last_freed = block;
@@ -242,6 +286,7 @@ void tracker_remove(struct tracker *tracker, struct block *block, struct stack *
 {
     struct site *site = block->site;
     site->account->frees++;
+    activity.frees += !kind_is_object(site->origin.kind);
     /* Registering a GL object again is costly however long it was held. */
     if ((int32_t)((uint32_t)time_ms - block->born_ms) <= TRACKER_TEMPORARY_MS ||
         site->origin.kind == KIND_GL)
@@ -348,7 +393,7 @@ void tracker_free_dropped(struct tracker *tracker)
 {
     for (struct site *site; (site = tracker->dropped_sites);) {
         tracker->dropped_sites = site->next_dropped;
-        free(site);
+        free_site(site);
     }
 }
 

@@ -8,13 +8,10 @@
 #include "tracker/kind.h"
 #include "tracker/stacks/stack.h"
 #include "tracker/timeline.h"
+#include "tracker/trend.h"
 
 /* A block that lives no longer than this counts as short-lived. */
 enum { TRACKER_TEMPORARY_MS = 100, TRACKER_FREED_MEMORY = 1 << 14 };
-
-struct amount {
-    uint64_t bytes, blocks;
-};
 
 /* Where an allocation comes from. */
 struct origin {
@@ -24,12 +21,14 @@ struct origin {
     enum kind kind;
     int device;
     bool size_unknown;
+    const void *thread; /* tells callers apart, and is no part of the site */
 };
 
 struct site {
     struct origin origin;
     struct account *account;
     struct total *total;
+    struct trend *trend;
     struct amount live;
     struct amount at_peak; /* stale unless peak_number is the total's; see tracker_at_peak */
     uint64_t peak_number;
@@ -104,6 +103,9 @@ struct block *tracker_find(const struct tracker *tracker, uint64_t key);
 void tracker_remove(struct tracker *tracker, struct block *block, struct stack *freed_at,
                     uint64_t time_ms);
 void tracker_remove_reset(struct tracker *tracker, struct block *block, uint64_t time_ms);
+
+/* For an object, whose memory can change. */
+void tracker_resize(struct block *block, uint64_t size, uint64_t time_ms);
 
 /* The live block after this one, or the first after NULL. */
 struct block *tracker_next(const struct tracker *tracker, const struct block *block);

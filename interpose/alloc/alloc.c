@@ -5,6 +5,7 @@
 #include "interpose/alloc/deferred_free.h"
 #include "interpose/alloc/failure.h"
 #include "interpose/alloc/fill.h"
+#include "interpose/alloc/sampling.h"
 #include "interpose/alloc/trim.h"
 #include "interpose/base/coverage.h"
 #include "interpose/base/options.h"
@@ -86,6 +87,7 @@ CUresult alloc_by_driver(struct call *call, struct request *request, struct answ
     device_unreserve(device, charge);
     bool is_counted = key && block_add(key, request, NULL);
     state_unlock();
+    sample_if_grown(request->device);
     if (is_counted && answer.tag == KEY_ADDRESS)
         prepare_block(key, request);
     return result;
@@ -209,6 +211,7 @@ NOINLINE static uint64_t take_from_new_slab(const struct request *request, unsig
     if (range)
         alloc_record(&op, range);
     state_unlock();
+    sample_if_grown(request->device);
     return alloc_finish(&op);
 }
 

@@ -1,21 +1,13 @@
 #include "interpose/alloc/backend.h"
 
 #include "interpose/base/coverage.h"
+#include "interpose/base/process.h"
 #include "interpose/driver/driver.h"
 #include "interpose/driver/sanitizer.h"
-
-#include <time.h>
 
 static struct cuda_group *group_of(const struct cuda_pool *pool)
 {
     return container_of(pool->core.group, struct cuda_group, core);
-}
-
-static uint64_t now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
 static CUresult allocate_slab(const struct cuda_pool *pool, CUcontext handle, struct slab *slab,
@@ -24,10 +16,10 @@ static CUresult allocate_slab(const struct cuda_pool *pool, CUcontext handle, st
     bool pushed;
     int mode = driver_relax();
     CUresult result = driver_enter(handle, &pushed);
-    uint64_t start = now_ns();
+    uint64_t start = clock_ns();
     if (result == CUDA_SUCCESS)
         result = driver_allocate(pool->is_pinned, pool->flags, slab->size, &slab->base);
-    *duration_ns = now_ns() - start;
+    *duration_ns = clock_ns() - start;
     if (result == CUDA_SUCCESS && !pool->is_pinned)
         slab->tag = sanitizer_add_slab(slab->base, slab->size);
     driver_leave(pushed);

@@ -9,6 +9,7 @@ struct capture {
     struct capture *next;
     uintptr_t stream;
     const struct context *context;
+    bool makes_graph;
 };
 
 GUARDED static struct capture *open_captures;
@@ -36,12 +37,13 @@ bool capture_includes(CUstream stream)
     return state.captures && stream_may_be_capturing(stream);
 }
 
-CUresult capture_begin(struct call *call, CUstream stream)
+CUresult capture_begin(struct call *call, CUstream stream, bool makes_graph)
 {
     struct capture *capture = malloc(sizeof *capture);
     if (capture)
         *capture = (struct capture){.stream = stream_identity(stream),
-                                    .context = context_of_stream(stream)};
+                                    .context = context_of_stream(stream),
+                                    .makes_graph = makes_graph};
     state_lock();
     state.captures++;
     state_await(&state.capture_blockers, 0);
@@ -68,16 +70,18 @@ LOCKED static void close_capture(struct capture **link)
     free(capture);
 }
 
-void capture_drop(CUstream stream)
+bool capture_drop(CUstream stream)
 {
     uintptr_t identity = stream_identity(stream);
     state_lock();
     struct capture **link = &open_captures;
     while (*link && (*link)->stream != identity)
         link = &(*link)->next;
+    bool makes_graph = *link && (*link)->makes_graph;
     if (*link)
         close_capture(link);
     state_unlock();
+    return makes_graph;
 }
 
 void capture_forget(const struct context *context)

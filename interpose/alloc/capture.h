@@ -25,10 +25,10 @@ bool stream_may_be_capturing(CUstream stream);
 bool capture_includes(CUstream stream);
 
 /* Makes a call that begins a capture on the stream, once no wait is under way. */
-CUresult capture_begin(struct call *call, CUstream stream);
+CUresult capture_begin(struct call *call, CUstream stream, bool makes_graph);
 
-/* The stream's capture has ended. */
-void capture_drop(CUstream stream);
+/* The stream's capture has ended. True if it was into a graph of its own. */
+bool capture_drop(CUstream stream);
 
 LOCKED void capture_forget(const struct context *context);
 

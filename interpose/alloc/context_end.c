@@ -4,10 +4,12 @@
 #include "interpose/alloc/capture.h"
 #include "interpose/alloc/context.h"
 #include "interpose/alloc/deferred_free.h"
+#include "interpose/alloc/sampling.h"
 #include "interpose/alloc/stream_pool.h"
 #include "interpose/base/coverage.h"
 #include "interpose/base/process.h"
 #include "interpose/state/ipc_imports.h"
+#include "interpose/state/objects.h"
 #include "interpose/state/observers.h"
 
 #include <stdlib.h>
@@ -42,6 +44,7 @@ LOCKED static void forget(struct context *context)
             backend_forget(context->pinned[flags]);
     stream_pools_forget(context);
     forget_blocks(context);
+    objects_forget(context);
     capture_forget(context);
     ipc_imports_forget(context);
     for (struct context *other = state.contexts; other; other = other->next)
@@ -89,6 +92,8 @@ CUresult context_end(struct call *call, struct context *context, bool is_last, b
 {
     if (!context)
         return driver_call(call);
+    if (is_last && !process_is_exiting)
+        sample_device(context->device);
     if (is_last && observers_any() && !process_is_exiting)
         announce_frees(context);
     state_lock();
@@ -107,6 +112,8 @@ CUresult context_end(struct call *call, struct context *context, bool is_last, b
         forget(context);
     state.teardowns -= is_last;
     state_unlock();
+    if (has_gone)
+        sample_device(device);
     return result;
 }
 

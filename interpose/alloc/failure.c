@@ -1,6 +1,7 @@
 #include "interpose/alloc/failure.h"
 
 #include "interpose/alloc/context.h"
+#include "interpose/alloc/sampling.h"
 #include "interpose/base/options.h"
 #include "interpose/base/process.h"
 #include "interpose/session/reporting.h"
@@ -32,10 +33,14 @@ void failure_explain(const struct request *request, enum refuser refuser)
     const struct context *current = refuser == REFUSED_BY_DRIVER ? context_current() : NULL;
     bool knows_free = current && current->device == request->device &&
                       driver.cuMemGetInfo_v2(&free_bytes, &total_bytes) == CUDA_SUCCESS;
+    if (refuser == REFUSED_BY_DRIVER)
+        sample_device(request->device);
     state_lock();
     const struct device *device = &state.devices[request->device];
     const struct total *totals = state.tracker.totals[request->device];
-    uint64_t accounted = free_bytes + totals[SPACE_GPU].held_bytes;
+    const struct footprint *own = &device->latest;
+    oom.objects = own->bytes - own->parts[PART_BLOCKS] - own->parts[PART_POOL];
+    uint64_t accounted = free_bytes + totals[SPACE_GPU].held_bytes + oom.objects;
     oom.live = totals[space_of(request->kind)].live_bytes;
     struct pool_stranding stranding = pool_group_stranding(&device->group.core);
     oom.stranded = stranding.bytes;

@@ -10,6 +10,7 @@
 #include "interpose/base/process.h"
 #include "interpose/driver/driver.h"
 #include "interpose/driver/sanitizer.h"
+#include "interpose/state/objects.h"
 #include "interpose/state/observers.h"
 #include "report/io/log.h"
 #include "tracker/stacks/capture.h"
@@ -71,8 +72,13 @@ LOCKED NOINLINE static CUresult refuse_relocking(struct call *call, uint64_t key
     uint64_t shown = slab && api != FREE_REGISTERED && could_free ? slab->base + 1
                      : slab && block_find(key)                    ? slab->base
                                                                   : 0;
+    /* A graph's blocks and imported ones are objects. */
+    if (api == FREE_DEVICE && !slab) {
+        object_remove(object_under(object_key(KIND_GRAPH_MEMORY, key)));
+        if (state.has_driver_pools)
+            object_remove(object_under(object_key(KIND_IMPORT, key)));
+    }
     state_unlock();
-    /* A graph's blocks have no record. */
     CUresult result = shown                         ? driver_call_at(call, shown)
                       : api == FREE_DEVICE && !slab ? aligned_free(call, key)
                                                     : driver_call(call);

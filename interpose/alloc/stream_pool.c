@@ -6,6 +6,7 @@
 #include "interpose/alloc/context.h"
 #include "interpose/alloc/deferred_free.h"
 #include "interpose/alloc/failure.h"
+#include "interpose/alloc/sampling.h"
 #include "interpose/base/options.h"
 #include "interpose/driver/sanitizer.h"
 #include "interpose/state/entry_guard.h"
@@ -326,12 +327,15 @@ CUresult stream_pool_allocate(uint64_t *address, uint64_t size, uint64_t alignme
     size += sanitizer_red_zone;
     struct range *range = pool_take(&pool->cuda.core, size, alignment);
     struct alloc_op op = {.request = &request};
+    bool has_missed = !range;
     if (range || (range = take_elsewhere_relocking(pool, size, alignment, stream, &status)))
         alloc_record(&op, range);
     bool is_allowed =
         range || limit_allows(&state.devices[request.device].limit, *held_bytes(request.device),
                               round_up(size, POOL_GRANULE));
     state_unlock();
+    if (has_missed)
+        sample_if_grown(request.device);
     if (range)
         return (*address = alloc_finish(&op)) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
     if (status == POOL_NO_MEMORY)

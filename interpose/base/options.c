@@ -13,7 +13,16 @@
 
 #define PREFIX "CUDAPOOL_"
 
-enum type { TYPE_SIZE, TYPE_LIMIT, TYPE_CHOICE, TYPE_COUNT, TYPE_SWITCH, TYPE_SIGNAL, TYPE_PATH };
+enum type {
+    TYPE_SIZE,
+    TYPE_LIMIT,
+    TYPE_CHOICE,
+    TYPE_COUNT,
+    TYPE_SWITCH,
+    TYPE_SIGNAL,
+    TYPE_PATH,
+    TYPE_PATTERNS
+};
 
 struct options options;
 
@@ -45,6 +54,12 @@ static const struct option {
      "zero or poison (0xff) each block handed out"},
     {PREFIX "STACK_DEPTH", "32", TYPE_COUNT, &options.stack_depth, "a number from 0 to 128",
      STACK_MAX_DEPTH, "Frames kept for each stack; 0 for none"},
+    {PREFIX "FOLD", "none", TYPE_PATTERNS, &options.fold, "patterns", 0,
+     "Patterns, separated by commas, for frames that only wrap an allocation"},
+    {PREFIX "OWN", "none", TYPE_PATTERNS, &options.own, "patterns", 0,
+     "Patterns for frames that are your own code, and are never folded"},
+    {PREFIX "NVTX", "1", TYPE_SWITCH, &options.nvtx, "0 or 1", 0,
+     "Treat NVTX ranges as scopes, unless a profiler has claimed them"},
     {PREFIX "REPORT", "stderr", TYPE_PATH, &options.report, "stderr, stdout, none or a path", 0,
      "Where the text report goes: stderr, stdout, none or a path"},
     {PREFIX "JSON", "none", TYPE_PATH, &options.json, "a path", 0, "Path for the JSON report"},
@@ -54,6 +69,10 @@ static const struct option {
      "File of leak:pattern lines, as for LeakSanitizer"},
     {PREFIX "LEAK_EXIT_CODE", "0", TYPE_COUNT, &options.leak_exit_code, "a number from 0 to 255",
      255, "Exit status for an otherwise successful run that leaked or was not checked"},
+    {PREFIX "MAX_GROWTH", "none", TYPE_LIMIT, &options.max_growth, SIZES ", or none", 0,
+     "A site that kept growing by more than this also triggers that status"},
+    {PREFIX "BACKGROUND", "1", TYPE_SWITCH, &options.background, "0 or 1", 0,
+     "0 starts no thread to sample the footprint between calls"},
     {PREFIX "SIGNAL", "none", TYPE_SIGNAL, &options.signal, "a signal such as USR1, or none", 0,
      "Signal that writes a report of the running process"},
     {PREFIX "FAIL_AT", "none", TYPE_COUNT, &options.fail_at, "a number from 1, or none", UINT64_MAX,
@@ -97,6 +116,9 @@ static bool parse(const struct option *option, const char *text, union value *va
             return false;
         value->number = index % 2;
         return true;
+    case TYPE_PATTERNS:
+        value->path = is_none ? "" : text;
+        return true;
     default:
         value->path = text;
         if (value_read_choice(text, "none|stdout|stderr", &index))
@@ -132,7 +154,7 @@ static void complain_of_names(void (*complain)(const char *))
         size_t length = strcspn(*entry, "=");
         if (strncasecmp(*entry, PREFIX, strlen(PREFIX)) != 0 || find(*entry, length))
             continue;
-        char line[400];
+        char line[600];
         struct writer writer = writer_for_string(line, sizeof line);
         put_bytes(&writer, *entry, length < 80 ? length : 80);
         put(&writer, " is not an option; the names after " PREFIX " are");
@@ -144,7 +166,7 @@ static void complain_of_names(void (*complain)(const char *))
 
 static void read_option(const struct option *option, void (*complain)(const char *))
 {
-    char *text = texts[option - table], line[400];
+    char *text = texts[option - table], line[600];
     struct writer writer = writer_for_string(line, sizeof line);
     const char *raw = getenv(option->name);
     union value value = {0};
@@ -160,7 +182,7 @@ static void read_option(const struct option *option, void (*complain)(const char
         complain(line);
         read_value(option, NULL, text, &value);
     }
-    if (option->type == TYPE_PATH)
+    if (option->type == TYPE_PATH || option->type == TYPE_PATTERNS)
         *(const char **)option->field = value.path;
     else if (option->type == TYPE_SIZE || option->type == TYPE_LIMIT)
         *(struct size *)option->field = value.size;

@@ -13,10 +13,11 @@ enum { FREE_WAIT, FREE_ORDERED };
 enum { FILL_NONE, FILL_ZERO, FILL_POISON };
 
 struct options {
-    uint64_t mode, free, fill, stack_depth, leak_exit_code, signal, fail_at, help;
+    uint64_t mode, free, fill, stack_depth, leak_exit_code, signal, fail_at, background, nvtx, help;
     struct pool_settings pool;
+    struct size max_growth;
     /* Empty for none. */
-    const char *report, *json, *trace, *suppressions, *seen_file;
+    const char *report, *json, *trace, *suppressions, *fold, *own, *seen_file;
 };
 
 extern struct options options;

@@ -16,6 +16,9 @@ extern bool process_is_forked;
 /* Set once exit has reached the handlers that the CUDA runtime registered. */
 extern atomic_bool process_is_exiting;
 
+/* Set once something has looked functions up as the CUDA runtime does. */
+extern atomic_bool process_has_runtime;
+
 extern uint64_t process_start_ms;
 
 static inline uint64_t process_time_ms(void)
@@ -23,4 +26,11 @@ static inline uint64_t process_time_ms(void)
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
     return (uint64_t)now.tv_sec * 1000 + (uint32_t)now.tv_nsec / 1000000 - process_start_ms;
+}
+
+static inline uint64_t clock_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }

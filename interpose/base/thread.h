@@ -17,9 +17,10 @@ struct thread {
     unsigned hook_entries; /* allocation and release hooks entered */
     /* Above 0 inside a driver call that others wait for; a callback from it must not wait too. */
     unsigned blocking_calls;
-    bool in_observer, in_report, has_primary_turn;
+    bool in_observer, in_report, has_primary_turn, is_background;
     volatile bool holds_lock; /* or is about to */
     uint8_t next_span;
+    unsigned nvtx_ranges; /* open on this thread */
     uint64_t span_epoch;
     struct span {
         uint64_t low, high;
@@ -35,3 +36,6 @@ static inline int thread_id(void)
         this_thread.id = (int)syscall(SYS_gettid);
     return this_thread.id;
 }
+
+/* Starts a detached thread with every signal blocked. */
+bool thread_start(void *(*run)(void *));

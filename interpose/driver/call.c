@@ -1,5 +1,7 @@
 #include "interpose/driver/call.h"
 
+#include "tracker/kind.h" /* for the rows */
+
 const struct hook hooks[HOOK_COUNT] = {
 #define HOOK(suffix, words, handler, ...) \
     {.name = "cu" #suffix, .id = HOOK_##suffix, .arity = (words), __VA_ARGS__},

@@ -23,8 +23,10 @@ struct hook {
     bool any_device; /* it may take memory on other devices than the current one */
     /* Argument positions, from 1; 0 where there is none. */
     uint8_t stream, device, first, second, count, pitch, height;
-    uint8_t failed; /* where a batch stores the index of its bad operation */
-    uint8_t unit;   /* bytes in each of count */
+    uint8_t failed;   /* where a batch stores the index of its bad operation */
+    uint8_t kind;     /* of the object that it makes, ends or uses */
+    bool is_measured; /* making that object may take GPU memory */
+    uint8_t unit;     /* bytes in each of count */
 };
 
 extern const struct hook hooks[HOOK_COUNT];

@@ -10,6 +10,10 @@ struct CUgreenCtx_st; /* not in headers before CUDA 12.4 */
 #define DRIVER_CALLS(CALL) \
     CALL(cuInit, (unsigned)) \
     CALL(cuDeviceTotalMem_v2, (size_t *, CUdevice)) \
+    CALL(cuDeviceGetPCIBusId, (char *, int, CUdevice)) \
+    CALL(cuDeviceGetDefaultMemPool, (CUmemoryPool *, CUdevice)) \
+    CALL(cuDeviceGetGraphMemAttribute, (CUdevice, CUgraphMem_attribute, void *)) \
+    CALL(cuCtxGetLimit, (size_t *, CUlimit)) \
     CALL(cuMemGetInfo_v2, (size_t *, size_t *)) \
     CALL(cuDevicePrimaryCtxGetState, (CUdevice, unsigned *, int *)) \
     CALL(cuCtxFromGreenCtx, (CUcontext *, struct CUgreenCtx_st *)) \

@@ -4,7 +4,6 @@
 #include "interpose/session/collect.h"
 #include "interpose/session/reporting.h"
 #include "interpose/session/session.h"
-#include "interpose/state/blocks.h"
 #include "interpose/state/entry_guard.h"
 #include "interpose/state/kernel_arenas.h"
 #include "interpose/state/observers.h"
@@ -52,7 +51,7 @@ LOCKED static const struct pool_stats *pool_behind(enum kind kind, int device)
 
 EXPORT cudapool_status cudapool_get_stats(cudapool_kind kind, int device, cudapool_stats *stats)
 {
-    if (!stats || (unsigned)kind >= KIND_COUNT || !is_device(device))
+    if (!stats || (unsigned)kind > KIND_GL || !is_device(device))
         return CUDAPOOL_ERROR_INVALID_VALUE;
     ENTRY_GUARD(CUDAPOOL_ERROR_NOT_INITIALIZED);
     state_lock();

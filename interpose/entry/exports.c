@@ -2,6 +2,7 @@
 
 #include "interpose/driver/driver.h"
 #include "interpose/hooks/copy.h"
+#include "interpose/hooks/first_use.h"
 #include "interpose/hooks/hooks.h"
 #include "interpose/state/entry_guard.h"
 
@@ -34,10 +35,17 @@ static ALWAYS_INLINE CUresult dispatch(struct call call, handler_function *handl
 {
     bool checks_bounds = handler == hook_copy || handler == hook_copy_mapped;
     bool asks_context = handler == hook_late_free;
-    if (handler != call_retrying && !checks_bounds && !asks_context)
+    bool launches = handler == hook_launch;
+    if (launches)
+        activity_count(&activity.launches);
+    else if (checks_bounds || handler == hook_copy_2d || handler == hook_copy_3d)
+        activity_count(&activity.transfers);
+    if (handler != call_retrying && !launches && !checks_bounds && !asks_context)
         return apply(&call, handler);
     void *function = driver.direct[call.hook->id];
-    if (__builtin_expect(!function || (checks_bounds && !bounds_pass_quickly(&call)), 0))
+    if (__builtin_expect(!function || (checks_bounds && !bounds_pass_quickly(&call)) ||
+                             (launches && !launch_is_known(call_argument(&call, call.hook->first))),
+                         0))
         return apply_rarely(call, handler);
     CUresult result = call_function(function, &call);
     if (__builtin_expect(

@@ -22,7 +22,7 @@ static CUresult no_driver(void)
 }
 
 /* Everything at once, so that no later call disturbs dlerror. */
-static void route_exports(void)
+static void route_exports(const struct entry *table)
 {
     for (int id = 0; id < HOOK_COUNT; id++) {
         void *hidden = loader_dlsym(RTLD_NEXT, hooks[id].name), *target = driver.next[id];
@@ -31,7 +31,7 @@ static void route_exports(void)
         else if (!target)
             target = (void *)no_driver;
         else if (options.mode != MODE_OFF)
-            target = ways_in[id].hook;
+            target = table[id].hook;
         atomic_store_explicit(&routing_targets[id], target, memory_order_release);
     }
     loader_clear_error();
@@ -43,7 +43,7 @@ bool routing_prepare(const struct entry *table, const void *found, bool may_load
     if (!session_prepare(found, may_load))
         return false;
     if (!routing_targets[HOOK_COUNT - 1])
-        route_exports();
+        route_exports(table);
     return true;
 }
 
@@ -80,10 +80,10 @@ bool routing_is_hooked(const char *name)
 /* By address, because only the driver knows which suffix a name and a version stand for. */
 void *routing_substitute(void *function)
 {
+    const struct entry *table = ways_in;
     for (int id = 0; function && options.mode != MODE_OFF && id < HOOK_COUNT; id++)
         if (function == driver.own[id])
-            return routing_targets[id] == ways_in[id].hook ? ways_in[id].exported
-                                                           : ways_in[id].hook;
+            return routing_targets[id] == table[id].hook ? table[id].exported : table[id].hook;
     return function;
 }
 
@@ -113,6 +113,7 @@ CUresult hook_get_proc_address(struct call *call)
     void **function = (void **)call->args[1];
     int version = (int)call->args[2];
     CUresult result = driver_call_own(call);
+    process_has_runtime = true;
     if (result != CUDA_SUCCESS || !function || !*function || !name)
         return result;
     *function = routing_substitute(*function);

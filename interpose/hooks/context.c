@@ -1,7 +1,10 @@
 /* The calls that start the driver, and make, share and end contexts. */
 #include "interpose/alloc/context.h"
+#include "interpose/alloc/background.h"
 #include "interpose/alloc/context_end.h"
+#include "interpose/alloc/sampling.h"
 #include "interpose/alloc/sync.h"
+#include "interpose/hooks/first_use.h"
 #include "interpose/hooks/hooks.h"
 #include "interpose/session/unseen.h"
 
@@ -34,20 +37,35 @@ static void primary_unlock(int device)
     state_unlock();
 }
 
+static void count_context(struct context_gauge *gauge, struct context *context)
+{
+    sampling_after_context(gauge, context);
+    if (!context)
+        return;
+    first_uses_forget();
+    background_start();
+}
+
 CUresult hook_primary_retain(struct call *call)
 {
     int device = (int)call->args[1];
     bool has_turn = primary_lock(device);
+    state_lock();
+    bool is_new = is_device(device) && !context_find(state.devices[device].primary);
+    state_unlock();
+    struct context_gauge gauge = sampling_before_context(is_new ? device : EVERY_DEVICE);
+    struct context *context = NULL;
     CUresult result = call_retrying(call);
     if (result == CUDA_SUCCESS && device < MAX_DEVICES) {
         CUcontext handle = *(CUcontext *)call->args[0];
         context_forget_if_replaced(handle);
-        context_open(handle, device, false);
+        context = context_open(handle, device, false);
         state_lock();
         state.devices[device].primary = handle;
         state.devices[device].primary_references++;
         state_unlock();
     }
+    count_context(&gauge, is_new ? context : NULL);
     if (has_turn)
         primary_unlock(device);
     return result;
@@ -174,10 +192,12 @@ CUresult hook_context_detach(struct call *call)
 
 CUresult hook_context_create(struct call *call)
 {
+    int device = (int)call_argument(call, call->hook->device);
+    struct context_gauge gauge = sampling_before_context(device);
     CUresult result = call_retrying(call);
-    if (result == CUDA_SUCCESS)
-        context_open(*(CUcontext *)call->args[0], (int)call_argument(call, call->hook->device),
-                     false);
+    count_context(&gauge, result == CUDA_SUCCESS
+                              ? context_open(*(CUcontext *)call->args[0], device, false)
+                              : NULL);
     return result;
 }
 

@@ -4,6 +4,7 @@
 #include "interpose/driver/driver.h"
 #include "interpose/hooks/copy.h"
 #include "interpose/hooks/hooks.h"
+#include "interpose/hooks/object.h"
 #include "interpose/hooks/pointer.h"
 
 /* Adds a node of one row, from the start of the slab. */
@@ -69,8 +70,12 @@ CUresult hook_node(struct call *call)
     const CUgraphNodeParams *node = (const void *)call_argument(call, call->hook->first);
     if (node && node->type == CU_GRAPH_NODE_TYPE_MEMCPY)
         return check_copy(call, &node->memcpy.copyParams);
-    if (!node || node->type != CU_GRAPH_NODE_TYPE_MEMSET)
-        return call_retrying(call);
+    if (!node || node->type != CU_GRAPH_NODE_TYPE_MEMSET) {
+        CUresult result = call_retrying(call);
+        if (result == CUDA_SUCCESS && node)
+            graph_node_count(node);
+        return result;
+    }
     const CUDA_MEMSET_NODE_PARAMS_v2 *fill = &node->memset;
     return check_memset(call,
                         &(CUDA_MEMSET_NODE_PARAMS){fill->dst, fill->pitch, fill->value,

@@ -1,5 +1,6 @@
 #include "interpose/alloc/context.h"
 #include "interpose/hooks/hooks.h"
+#include "interpose/hooks/object.h"
 #include "interpose/state/ipc_imports.h"
 #include "report/io/log.h"
 #include "report/io/strings.h"
@@ -64,7 +65,7 @@ static CUresult open_ticket(const struct hook *hook, CUdeviceptr *address,
     else if (!ipc_imports_add(&record, base, context_owner(context_current())))
         result = CUDA_ERROR_OUT_OF_MEMORY;
     if (result == CUDA_SUCCESS)
-        *address = base + record.offset;
+        import_open(*address = base + record.offset, record.size);
     else
         driver_call(&(struct call){&hooks[HOOK_IpcCloseMemHandle], {base}});
     return result;
@@ -75,13 +76,17 @@ CUresult hook_ipc_open(struct call *call)
     CUdeviceptr *address = (CUdeviceptr *)call->args[0];
     struct ticket ticket;
     memcpy(&ticket, (const void *)call->args[1], sizeof ticket);
-    if (!address || memcmp(ticket.magic, TICKET_MAGIC, sizeof ticket.magic) != 0)
-        return call_retrying(call);
-    return open_ticket(call->hook, address, &ticket, (unsigned)call->args[2]);
+    if (address && !memcmp(ticket.magic, TICKET_MAGIC, sizeof ticket.magic))
+        return open_ticket(call->hook, address, &ticket, (unsigned)call->args[2]);
+    CUresult result = call_retrying(call);
+    if (result == CUDA_SUCCESS && address)
+        import_open(*address, 0);
+    return result;
 }
 
 CUresult hook_ipc_close(struct call *call)
 {
     /* Counted before the call, after which another thread may be given the address. */
+    import_close(call->args[0]);
     return driver_call_at(call, ipc_imports_close(call->args[0]));
 }

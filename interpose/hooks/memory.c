@@ -6,7 +6,8 @@
 #include "interpose/alloc/deferred_free.h"
 #include "interpose/alloc/free.h"
 #include "interpose/hooks/hooks.h"
-#include "interpose/hooks/mem_pool.h"
+#include "interpose/hooks/object.h"
+#include "interpose/state/driver_pools.h"
 
 /* The driver's, on every GPU that CUDA 11.8 and later support. */
 enum { PITCH_ALIGNMENT = 512, WIDEST_POOLED_ROW = 1 << 30 };
@@ -96,6 +97,31 @@ CUresult hook_register(struct call *call)
     return allocate(call, &request, false, 0);
 }
 
+/* Sets the kind and device of a request to those of the pool, where they are known. */
+static void describe_pool(CUmemoryPool pool, struct request *request)
+{
+    state_lock();
+    const struct driver_pool *record = driver_pool_find(pool);
+    int device = record ? record->device : -1;
+    if (record)
+        request->kind = record->kind;
+    state_unlock();
+    if (device >= 0 && device != request->device && device_prepare(device))
+        request->device = device;
+}
+
+static void note_default_pool(int device)
+{
+    CUmemoryPool pool;
+    if (state.devices[device].has_default_pool ||
+        atomic_exchange(&state.devices[device].has_default_pool, true))
+        return;
+    int mode = driver_relax();
+    if (driver.cuDeviceGetDefaultMemPool(&pool, device) == CUDA_SUCCESS)
+        driver_pool_note(pool, KIND_ASYNC, device);
+    driver_restore(mode);
+}
+
 CUresult hook_alloc_padded(struct call *call, uint32_t padding)
 {
     uint64_t *result = (uint64_t *)call->args[0], size = call->args[1];
@@ -104,9 +130,12 @@ CUresult hook_alloc_padded(struct call *call, uint32_t padding)
     if (!result || !size)
         return call_retrying(call);
     atomic_store_explicit(&state.has_driver_pools, true, memory_order_relaxed);
-    /* A graph owns what is allocated during capture, and frees it where we cannot see. */
-    if (capture_includes(stream))
-        return aligned_adopt(result, stream, padding, call_retrying(call));
+    if (capture_includes(stream)) {
+        CUresult status = aligned_adopt(result, stream, padding, call_retrying(call));
+        if (status == CUDA_SUCCESS && context)
+            graph_memory_add(*result, size, context->device);
+        return status;
+    }
     if (!context)
         return aligned_adopt(result, stream, padding, alloc_uncounted(call));
     struct request request = {.kind = KIND_ASYNC,
@@ -115,7 +144,9 @@ CUresult hook_alloc_padded(struct call *call, uint32_t padding)
                               .padding = padding,
                               .stream = stream};
     if (call->hook->arity == 4)
-        mem_pool_describe((CUmemoryPool)call->args[2], &request);
+        describe_pool((CUmemoryPool)call->args[2], &request);
+    else
+        note_default_pool(request.device);
     return alloc_begin(&request)
                ? alloc_by_driver(call, &request,
                                  (struct answer){result, KEY_ADDRESS, correct_device})

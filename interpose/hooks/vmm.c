@@ -4,7 +4,8 @@
 #include "interpose/alloc/context.h"
 #include "interpose/base/process.h"
 #include "interpose/hooks/hooks.h"
-#include "interpose/hooks/mem_pool.h"
+#include "interpose/state/driver_pools.h"
+#include "interpose/state/objects.h"
 #include "tracker/stacks/capture.h"
 
 struct mapping {
@@ -36,10 +37,32 @@ CUresult hook_vmm_create(struct call *call)
 LOCKED static void drop_reference(uint64_t key, uint64_t serial, struct stack *stack)
 {
     struct block *block = block_find_again(key, serial);
-    if (block && block->extra_references)
+    if (block && block->extra_references) {
         block->extra_references--;
-    else if (block)
+    } else if (block) {
+        /* An exported descriptor now keeps the memory on the GPU by itself. */
+        object_grow(alias_find(object_key(KIND_EXPORT, serial)), (int64_t)block->size);
         block_remove(block, stack, NULL);
+    }
+}
+
+CUresult hook_vmm_export(struct call *call)
+{
+    CUresult result = driver_call(call);
+    if (result != CUDA_SUCCESS || (int)call->args[2] != CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR)
+        return result;
+    int descriptor = *(int *)call->args[0];
+    struct request request = {.kind = KIND_EXPORT, .stack = stack_capture()};
+    descriptor_mark(descriptor);
+    state_lock();
+    const struct block *block = block_find(key_of(KEY_VMM, call->args[1]));
+    request.device = block ? block->site->origin.device : 0;
+    struct block *object =
+        block ? object_add(object_key(KIND_EXPORT, (unsigned)descriptor), &request) : NULL;
+    if (object)
+        alias_add(object_key(KIND_EXPORT, block->serial), object);
+    state_unlock();
+    return result;
 }
 
 CUresult hook_vmm_retain(struct call *call)
@@ -58,6 +81,14 @@ CUresult hook_vmm_retain(struct call *call)
 CUresult hook_vmm_release(struct call *call)
 {
     uint64_t key = key_of(KEY_VMM, call->args[0]), serial = block_serial_of(key);
+    /* Importing one's own block gives its handle again, which has no reference of its own here. */
+    state_lock();
+    struct block *import = object_under(object_key(KIND_IMPORT, call->args[0]));
+    if (import) {
+        object_remove(import);
+        serial = 0;
+    }
+    state_unlock();
     CUresult result = driver_call(call);
     if (serial && (result == CUDA_SUCCESS || result == CUDA_ERROR_DEINITIALIZED)) {
         struct stack *stack = stack_capture();
@@ -76,6 +107,9 @@ CUresult hook_vmm_map(struct call *call)
     uint64_t address = call->args[0];
     state_lock();
     struct block *block = block_find(key_of(KEY_VMM, call->args[3]));
+    struct block *import = object_under(object_key(KIND_IMPORT, call->args[3]));
+    if (import && !import->size)
+        object_grow(import, (int64_t)call->args[1]);
     struct mapping *mapping = block ? malloc(sizeof *mapping) : NULL;
     if (mapping) {
         *mapping = (struct mapping){

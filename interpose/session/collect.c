@@ -16,20 +16,23 @@ static size_t record_count(void)
 LOCKED static void collect(void)
 {
     tracker_drop_idle(&state.tracker, SPARED_SITES);
+    tracker_drop_idle(&state.objects, 0);
     /* A report that begins after this test cannot reach what has been dropped. */
     if (reporting_is_busy())
         return;
     tracker_free_dropped(&state.tracker);
+    tracker_free_dropped(&state.objects);
     tracker_mark_stacks(&state.tracker);
+    tracker_mark_stacks(&state.objects);
     for (unsigned i = 0; i < state.faults.count; i++) {
         stack_mark(state.faults.faults[i].stack);
         stack_mark(state.faults.faults[i].allocated_at);
         stack_mark(state.faults.faults[i].freed_at);
     }
     stack_sweep();
-    scopes_sweep(&state.tracker);
+    scopes_sweep();
     /* The more that is needed, the longer until the next time, so the mean cost is constant. */
-    size_t sites = tracker_site_count(&state.tracker);
+    size_t sites = tracker_site_count(&state.tracker) + tracker_site_count(&state.objects);
     due_at = record_count() + (sites > LEAST_INTERVAL ? sites : LEAST_INTERVAL);
 }
 

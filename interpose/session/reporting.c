@@ -6,7 +6,6 @@
 #include "interpose/session/freeze.h"
 #include "interpose/session/paths.h"
 #include "interpose/state/kernel_arenas.h"
-#include "interpose/state/state.h"
 #include "report/advice.h"
 #include "report/digest.h"
 #include "report/io/log.h"
@@ -15,6 +14,7 @@
 #include "report/io/streams.h"
 #include "report/io/strings.h"
 #include "report/json.h"
+#include "report/leaks.h"
 #include "report/text.h"
 #include "report/trace.h"
 #include "tracker/stacks/capture.h"
@@ -31,7 +31,7 @@ enum { LOCK_PATIENCE_MS = 30000, STATE_PATIENCE_MS = 500, STACK_BYTES = 4 << 20 
 /* How long a reader may take nothing. After a fatal signal every wait is short. */
 enum { READER_PATIENCE_MS = 5000, DYING_READER_PATIENCE_MS = 250, DYING_STATE_PATIENCE_MS = 20 };
 
-enum { USUAL_DEVICE_PAIR_NS = 100000, USUAL_PINNED_PAIR_NS = 1000000 };
+void (*_Atomic reporting_refresh)(void);
 
 void call_on_stack(void (*function)(void), void *top);
 
@@ -120,6 +120,7 @@ void reporting_begin(void)
     put(&program, program_invocation_name);
     setup.host = paths_host();
     setup.rank = paths_rank();
+    known_set_patterns(options.fold, options.own);
     setup.may_colour = !is_set("NO_COLOR") && !same_text(getenv("TERM"), "dumb");
     const char *no_caching = getenv("PYTORCH_NO_CUDA_MEMORY_CACHING");
     setup.pytorch_caches = !no_caching || same_text(no_caching, "0");
@@ -141,17 +142,6 @@ void reporting_begin(void)
         mark_seen();
 }
 
-static void add_group(struct snapshot *snapshot, enum kind kind, int device,
-                      const struct cuda_group *group, bool is_locked)
-{
-    /* The fastest driver allocation seen, and as much again for its free. A process's first ones
-     * can take a hundred times too long, so what is usual for a small one is the ceiling. */
-    uint64_t usual_ns = kind == KIND_PINNED ? USUAL_PINNED_PAIR_NS : USUAL_DEVICE_PAIR_NS;
-    uint64_t pair_ns = 2 * group->fastest_ns < usual_ns ? 2 * group->fastest_ns : usual_ns;
-    uint64_t saved_us = group->core.stats.mapping_hits * pair_ns / 1000;
-    snapshot_add_pool(snapshot, kind, device, &group->core, saved_us, is_locked);
-}
-
 /* A signal may have stopped the thread that holds the lock. The counters and sites can be read
  * even so. */
 LOCK_RULE(no_thread_safety_analysis) static void copy_state(struct snapshot *snapshot)
@@ -160,9 +150,18 @@ LOCK_RULE(no_thread_safety_analysis) static void copy_state(struct snapshot *sna
     bool is_locked = takes_lock || keeps_lock;
     snapshot_add_tracker(snapshot, &state.tracker);
     snapshot_add_faults(snapshot, &state.faults);
-    for (int device = 0; device < MAX_DEVICES; device++)
-        add_group(snapshot, KIND_DEVICE, device, &state.devices[device].group, is_locked);
-    add_group(snapshot, KIND_PINNED, -1, &state.pinned, is_locked);
+    snapshot_add_objects(snapshot, &state.objects);
+    for (int number = 0; number < MAX_DEVICES; number++) {
+        const struct device *device = &state.devices[number];
+        snapshot_add_pool(snapshot, KIND_DEVICE, number, &device->group.core,
+                          device->group.fastest_ns, is_locked);
+        snapshot_add_footprint(snapshot, &(struct footprint_row){.device = number,
+                                                                 .basis = device->basis,
+                                                                 .peak = device->peak,
+                                                                 .end = device->latest});
+    }
+    snapshot_add_pool(snapshot, KIND_PINNED, -1, &state.pinned.core, state.pinned.fastest_ns,
+                      is_locked);
     kernel_arenas_add_to(snapshot);
     for (struct total_row *row = snapshot->totals; row; row = row->next)
         if (row->space == SPACE_GPU && state.devices[row->device].capacity) {
@@ -239,7 +238,9 @@ bool reporting_with_snapshot(enum ending ending, void (*use)(struct snapshot *, 
 
 static void digest(struct snapshot *snapshot)
 {
-    digest_live(snapshot, setup.suppressions);
+    digest_wrappers(snapshot);
+    leaks_judge(snapshot, setup.suppressions);
+    digest_footprints(snapshot);
     digest_history(snapshot);
     advice_add(snapshot);
     snapshot->incomplete |= scratch_ran_out();
@@ -301,6 +302,13 @@ static void stop_the_program(int signal)
     }
 }
 
+static void refresh(void)
+{
+    void (*function)(void) = reporting_refresh;
+    if (function)
+        function();
+}
+
 struct outcome {
     int signal;
     bool fails_gate;
@@ -314,6 +322,10 @@ static void write_all(struct snapshot *snapshot, void *data)
     write_or_fall_back(setup.json, true, snapshot);
     write_or_fall_back(setup.text, false, snapshot);
     outcome->fails_gate = snapshot->leaked.blocks || snapshot->not_checked;
+    for (const struct site_row *row = snapshot->growth; row; row = row->next)
+        outcome->fails_gate |=
+            row->amount.bytes >
+            size_in_bytes(options.max_growth, state.devices[row->origin.device].capacity);
 }
 
 bool reporting_write_all(enum ending ending, int signal)
@@ -321,6 +333,8 @@ bool reporting_write_all(enum ending ending, int signal)
     struct outcome outcome = {signal, coverage_gap() != NULL};
     if (ending == ENDED_BY_SIGNAL)
         stop_the_program(signal);
+    else
+        refresh();
     if (ending != ENDED_BY_REQUEST && same_text(setup.text, "stderr") &&
         stream_was_closed(STDERR_FILENO))
         log_remember("there is no text report, because the program closed or replaced stderr. "
@@ -348,6 +362,27 @@ static void write_one(struct snapshot *snapshot, void *data)
 int reporting_write_one(const char *path, bool as_json)
 {
     struct order order = {path, as_json, EBUSY};
+    refresh();
     reporting_with_snapshot(ENDED_BY_REQUEST, write_one, &order);
     return order.error;
+}
+
+struct naming {
+    struct module *module;
+    uintptr_t address;
+    enum runtime_role role;
+};
+
+static void find_role(struct snapshot *snapshot, void *data)
+{
+    (void)snapshot;
+    struct naming *naming = data;
+    naming->role = frame_role(symbols_resolve(naming->module, naming->address));
+}
+
+enum runtime_role reporting_role_of(struct module *module, uintptr_t return_address)
+{
+    struct naming naming = {module, return_address, ROLE_UNNAMED};
+    reporting_with_snapshot(ENDED_BY_REQUEST, find_role, &naming);
+    return naming.role;
 }

@@ -1,15 +1,21 @@
-/* Taking reports and sending them where the options say. One report runs at a time. None of this
- * calls CUDA, and all but reporting_begin is safe in a signal handler. Hold no lock. */
+/* Taking reports and sending them where the options say. One report runs at a time. The report of a
+ * fatal signal calls no CUDA, and is safe in its handler. Hold no lock. */
 #pragma once
 
 #include "report/snapshot.h"
+#include "report/symbols/known.h"
+
+/* Set from above. It brings the figures up to date before a report, unless a signal is ending the
+ * process. */
+extern void (*_Atomic reporting_refresh)(void);
 
 /* Claims the output files, opens the trace and reads the suppressions. */
 void reporting_begin(void);
 
 /* Writes the text and JSON reports, and unless it is a request ends the trace. True if a leak gate
- * should fail: something has leaked, or the run was not checked. With ENDED_BY_SIGNAL it first
- * stops every other thread for good, so the caller must end the process. */
+ * should fail: something has leaked or grown too much, or the run was not checked. With
+ * ENDED_BY_SIGNAL it first stops every other thread for good, so the caller must end the process.
+ */
 bool reporting_write_all(enum ending ending, int signal);
 
 /* Returns 0 or an errno. */
@@ -22,3 +28,6 @@ bool reporting_is_busy(void);
  * large enough to name it. False if that lock could not be had. */
 bool reporting_with_snapshot(enum ending ending, void (*use)(struct snapshot *, void *),
                              void *data);
+
+/* Names a frame, which is slow. */
+enum runtime_role reporting_role_of(struct module *module, uintptr_t return_address);

@@ -2,7 +2,6 @@
 
 #include "interpose/base/options.h"
 #include "interpose/base/process.h"
-#include "interpose/base/thread.h"
 #include "interpose/session/reporting.h"
 #include "report/io/log.h"
 
@@ -154,21 +153,13 @@ static void *serve_requests(void *unused)
 /* A thread, because the signal may come while its receiver holds the lock. */
 static void listen_for_requests(int number)
 {
-    sigset_t all, before;
-    pthread_t thread;
     sem_init(&requests, 0, 0);
     if (!take_if_default(number, on_request)) {
         log_warning("CUDAPOOL_SIGNAL is not in use: the program handles or ignores signal %d",
                     number);
-        return;
-    }
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    if (pthread_create(&thread, NULL, serve_requests, NULL))
+    } else if (!thread_start(serve_requests)) {
         log_warning("CUDAPOOL_SIGNAL is not in use: its thread could not be started");
-    else
-        pthread_detach(thread);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    }
 }
 
 /* Without one, an overflow of the main stack would leave no report. */

@@ -21,6 +21,17 @@ void block_trace_failure(const struct request *request)
         trace(TRACE_FAILURE, request->kind, 0, request->size, request->stream);
 }
 
+/* sign is 1 or -1. The driver packs small blocks, and gives a large one whole granules. */
+LOCKED static void count_unpooled(const struct block *block, uint64_t sign)
+{
+    const struct origin *origin = &block->site->origin;
+    struct device *device = &state.devices[origin->device];
+    if (origin->kind == KIND_ASYNC)
+        device->async_bytes += sign * (block->size + block->padding);
+    else if (block->size > POOL_LARGEST_SMALL)
+        device->rounding_bytes += sign * (round_up(block->size, POOL_GRANULE) - block->size);
+}
+
 struct block *block_add(uint64_t key, const struct request *request, struct range *range)
 {
     /* The driver has given this key out again, so its free is under way or went unseen. */
@@ -29,7 +40,8 @@ struct block *block_add(uint64_t key, const struct request *request, struct rang
         block_evict(stale, &stack_none);
     const struct thread *caller = state_requester();
     struct origin origin = {request->stack, scope_name(caller->scope), request->context,
-                            request->kind,  request->device,           request->size_unknown};
+                            request->kind,  request->device,           request->size_unknown,
+                            caller};
     uint64_t charge = range ? 0 : request_charge(request);
     *held_bytes(request->device) += charge;
     struct block *block =
@@ -44,6 +56,8 @@ struct block *block_add(uint64_t key, const struct request *request, struct rang
     block->flags = (uint16_t)(request->flags | (charge ? BLOCK_CHARGED : 0) |
                               (caller->in_observer ? BLOCK_UNOBSERVED : 0));
     state.unpooled_blocks += !range;
+    if (charge)
+        count_unpooled(block, 1);
     if (state.is_tracing)
         trace(TRACE_ALLOCATE, request->kind, key, request->size, request->stream);
     return block;
@@ -59,9 +73,11 @@ void block_add_unpooled(uint64_t key, const struct request *request)
 LOCKED static void stop_holding(struct block *block)
 {
     assert(!(block->range && block->flags & BLOCK_CHARGED));
-    if (block->flags & BLOCK_CHARGED)
+    if (block->flags & BLOCK_CHARGED) {
         *held_bytes(block->site->origin.device) -=
             block->size + (block->site->origin.kind == KIND_ASYNC ? block->padding : 0);
+        count_unpooled(block, (uint64_t)-1);
+    }
     if (block->range)
         state_change_layout();
     if (block->range && block->flags & BLOCK_EXPORTED && block->export_slot)

@@ -1,6 +1,5 @@
 #include "interpose/state/kernel_arenas.h"
 
-#include "interpose/state/state.h"
 #include "report/io/scratch.h"
 
 #include <utlist.h>

@@ -10,11 +10,17 @@ size_t scopes_count(void)
     return count;
 }
 
-void scopes_sweep(const struct tracker *tracker)
+static void mark_scopes(const struct tracker *tracker)
 {
     for (const struct site *site = tracker->sites; site; site = site->next)
         if (site->origin.scope)
             container_of(site->origin.scope, struct scope, path)->is_marked = true;
+}
+
+void scopes_sweep(void)
+{
+    mark_scopes(&state.tracker);
+    mark_scopes(&state.objects);
     struct scope *scope, *next;
     HASH_ITER(hh, scopes, scope, next) {
         if (scope->is_marked || scope->entries) {
@@ -28,13 +34,13 @@ void scopes_sweep(const struct tracker *tracker)
     }
 }
 
-bool scope_push(const char *name)
+/* NULL if host memory is out. */
+static const struct scope *enter(const struct scope *parent, const char *name)
 {
-    const struct scope *parent = this_thread.scope;
     size_t size = (parent ? strlen(parent->path) + 1 : 0) + strlen(name) + 1;
     struct scope *fresh = calloc(1, sizeof *fresh + size), *scope;
     if (!fresh)
-        return false;
+        return NULL;
     fresh->parent = parent;
     (void)snprintf(fresh->path, size, "%s%s%s", parent ? parent->path : "", parent ? "/" : "",
                    name);
@@ -51,10 +57,20 @@ bool scope_push(const char *name)
     state_unlock();
     if (scope != fresh)
         free(fresh);
-    if (!scope)
-        return false;
-    this_thread.scope = scope;
-    return true;
+    return scope;
+}
+
+bool scope_push(const char *name)
+{
+    const struct scope *scope = enter(this_thread.scope, name);
+    if (scope)
+        this_thread.scope = scope;
+    return scope;
+}
+
+const char *scope_keep_name(const char *name)
+{
+    return scope_name(enter(NULL, name));
 }
 
 bool scope_pop(void)

@@ -20,7 +20,10 @@ static inline const char *scope_name(const struct scope *scope)
 bool scope_push(const char *name);
 bool scope_pop(void);
 
+/* A copy of the name that is never freed, or NULL. */
+const char *scope_keep_name(const char *name);
+
 size_t scopes_count(void);
 
-/* Frees the scopes that no thread is in and none of the tracker's sites names. */
-LOCKED void scopes_sweep(const struct tracker *tracker);
+/* Frees the scopes that no thread is in and no site names. */
+LOCKED void scopes_sweep(void);

@@ -8,6 +8,7 @@
 
 #include "interpose/base/lock.h"
 #include "pool/policy.h"
+#include "report/footprint.h"
 #include "tracker/fault.h"
 #include "tracker/tracker.h"
 
@@ -46,8 +47,9 @@ struct context {
 
     _Atomic CUevent events[CONTEXT_EVENTS];
     atomic_bool has_keepalive[2]; /* for device and pinned memory; see alloc/sync.c */
-    GUARDED unsigned peer_count;  /* may exceed MAX_PEERS */
-    CUcontext peers[MAX_PEERS];   /* peers with access to this context's memory */
+    GUARDED uint64_t stack_limit, awaited_heap_bytes; /* as last seen; see hooks/first_use.c */
+    GUARDED unsigned peer_count;                      /* may exceed MAX_PEERS */
+    CUcontext peers[MAX_PEERS]; /* peers with access to this context's memory */
 
     /* Waiting threads poll these, so they lie between fields that seldom change. */
     _Atomic uint64_t syncs_started, syncs_finished;
@@ -72,6 +74,17 @@ struct device {
     GUARDED unsigned primary_references;
     unsigned primary_tickets, primary_turn; /* see primary_lock */
     GUARDED bool has_green, has_reserved;
+
+    /* For the footprint. */
+    GUARDED uint64_t async_bytes, rounding_bytes;    /* of unpooled blocks */
+    GUARDED uint64_t driver_pool_bytes, graph_bytes; /* as the driver last said */
+    GUARDED int64_t remainder;          /* the last total, less all that is accounted for */
+    GUARDED uint64_t next_sample_bytes; /* held_bytes past this may be a new peak */
+    struct footprint peak, latest;
+    enum basis basis;
+    void *_Atomic nvml;
+    atomic_uint nvml_pid;
+    atomic_bool has_graph_memory, has_default_pool;
 };
 
 struct state {
@@ -84,7 +97,8 @@ struct state {
     GUARDED uint64_t unpooled_blocks, slabs_released;
     GUARDED uint64_t evictions; /* see block_evict */
     alignas(64) struct context *_Atomic contexts;
-    atomic_uint captures; /* stream captures that are open, or about to be */
+    atomic_uint captures;      /* stream captures that are open, or about to be */
+    GUARDED unsigned samplers; /* threads that are asking the driver about its pools */
     GUARDED unsigned live_contexts;
     atomic_bool is_tracing;
     atomic_bool has_driver_pools; /* the driver has served a stream-ordered allocation */
@@ -93,7 +107,7 @@ struct state {
     GUARDED struct cuda_group pinned;
     struct device devices[MAX_DEVICES];
     GUARDED struct fault_log faults;
-    GUARDED struct tracker tracker;
+    GUARDED struct tracker tracker, objects;
 };
 
 extern struct state state;

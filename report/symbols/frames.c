@@ -73,7 +73,7 @@ struct resolved_stack resolve_stack(const struct stack *stack, unsigned depth)
                                    memcpy(frames, builder.frames, builder.count * sizeof *frames)};
 }
 
-static bool frame_equal(const struct frame *one, const struct frame *other)
+bool frame_equal(const struct frame *one, const struct frame *other)
 {
     if (one->line != other->line || !same_text(frame_library(one), frame_library(other)))
         return false;
@@ -117,4 +117,22 @@ unsigned resolved_lead(const struct resolved_stack *resolved)
             !contains_any(resolved->frames[i]->short_name, plumbing))
             return i;
     return 0;
+}
+
+/* A stripped program's first frames are the runtime's, and the same for every site. */
+struct resolved_stack resolved_telling_part(const struct resolved_stack *resolved)
+{
+    unsigned lead = resolved_lead(resolved);
+    if (!resolved->count || !resolved->frames[lead]->function)
+        return *resolved;
+    return (struct resolved_stack){1, resolved->frames + lead};
+}
+
+struct resolved_stack resolved_own_part(const struct resolved_stack *resolved, unsigned most)
+{
+    struct resolved_stack own = {0, scratch_take(most * sizeof *own.frames)};
+    for (unsigned i = 0; own.frames && i < resolved->count && own.count < most; i++)
+        if (!resolved->frames[i]->folded)
+            own.frames[own.count++] = resolved->frames[i];
+    return own.count && own.frames[0]->function ? own : *resolved;
 }

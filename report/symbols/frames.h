@@ -20,3 +20,10 @@ unsigned resolved_hash(const struct resolved_stack *resolved);
 
 /* The index of the frame to show first: the user's, or failing that the most telling one. */
 unsigned resolved_lead(const struct resolved_stack *resolved);
+
+/* That frame alone, and the first most of the user's. Both give the whole of a stack with no names.
+ */
+struct resolved_stack resolved_telling_part(const struct resolved_stack *resolved);
+struct resolved_stack resolved_own_part(const struct resolved_stack *resolved, unsigned most);
+
+bool frame_equal(const struct frame *one, const struct frame *other);

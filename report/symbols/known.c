@@ -1,24 +1,88 @@
 #include "report/symbols/known.h"
 
+#include "report/io/lines.h"
 #include "report/io/strings.h"
+#include "report/io/writer.h"
+#include "report/symbols/pattern.h"
 
 struct owner {
     const char *mark, *name;
 };
 
+/* The whole stem of a file name; a * stands for the rest of one. */
 static const struct owner libraries[] = {
-    {"libcublas", "cuBLAS"},     {"libcudnn", "cuDNN"},       {"libcufft", "cuFFT"},
-    {"libcurand", "cuRAND"},     {"libcusolver", "cuSOLVER"}, {"libcusparse", "cuSPARSE"},
-    {"libcutensor", "cuTENSOR"}, {"libcufile", "cuFile"},     {"libcudss", "cuDSS"},
-    {"libnccl", "NCCL"},         {"libnvshmem", "NVSHMEM"},   {"libnvjpeg", "nvJPEG"},
-    {"libnvinfer", "TensorRT"},  {"xla_cuda_plugin", "XLA"},  {"libtensorflow", "TensorFlow"},
+    {"libcublas", "cuBLAS"},
+    {"libcublasLt", "cuBLAS"},
+    {"libcudnn", "cuDNN"},
+    {"libcudnn_adv*", "cuDNN"},
+    {"libcudnn_cnn*", "cuDNN"},
+    {"libcudnn_engines_*", "cuDNN"},
+    {"libcudnn_graph", "cuDNN"},
+    {"libcudnn_heuristic", "cuDNN"},
+    {"libcudnn_ops*", "cuDNN"},
+    {"libcufft", "cuFFT"},
+    {"libcufftw", "cuFFT"},
+    {"libcufftMp", "cuFFT"},
+    {"libcurand", "cuRAND"},
+    {"libcusolver", "cuSOLVER"},
+    {"libcusolverMg", "cuSOLVER"},
+    {"libcusolverMp", "cuSOLVER"},
+    {"libcusparse", "cuSPARSE"},
+    {"libcusparseLt", "cuSPARSE"},
+    {"libcutensor", "cuTENSOR"},
+    {"libcutensorMg", "cuTENSOR"},
+    {"libcufile", "cuFile"},
+    {"libcufile_rdma", "cuFile"},
+    {"libcudss", "cuDSS"},
+    {"libnccl", "NCCL"},
+    {"libnvshmem", "NVSHMEM"},
+    {"libnvshmem_host", "NVSHMEM"},
+    {"libnvjpeg", "nvJPEG"},
+    {"libnvjpeg2k", "nvJPEG"},
+    {"libnvinfer", "TensorRT"},
+    {"libnvinfer_plugin", "TensorRT"},
+    {"libnvinfer_lean", "TensorRT"},
+    {"xla_cuda_plugin", "XLA"},
+    {"libtensorflow", "TensorFlow"},
+    {"libtensorflow_cc", "TensorFlow"},
+    {"libtensorflow_framework", "TensorFlow"},
 };
+
+static const char *const torch_libraries[] = {
+    "libtorch",         "libtorch_cpu",      "libtorch_cuda",
+    "libtorch_cuda_cu", "libtorch_cuda_cpp", "libtorch_cuda_linalg",
+    "libtorch_python",  "libtorch_nvshmem",  NULL};
+static const char *const c10_libraries[] = {"libc10", "libc10_cuda", NULL};
+
+/* A wheel's copy of a library has a dash and a hash after the stem. */
+static bool has_stem(const char *library, const char *stem)
+{
+    size_t length = strcspn(stem, "*");
+    if (!library || strncmp(library, stem, length) != 0)
+        return false;
+    const char *rest = library + length;
+    return stem[length] || *rest == '.' ||
+           (*rest == '-' && strspn(rest + 1, "0123456789abcdef") >= 8);
+}
+
+static bool has_any_stem(const char *library, const char *const *stems)
+{
+    while (*stems && !has_stem(library, *stems))
+        stems++;
+    return *stems;
+}
+
+static bool is_torch(const char *library)
+{
+    return has_any_stem(library, torch_libraries) || has_any_stem(library, c10_libraries);
+}
 
 /* Caches, and statically linked libraries, by a function on the way to the allocation. */
 static const struct owner functions[] = {
     {"CachingDeviceAllocator", "CUB"},
     {"pool_memory_resource", "RMM"},
     {"arena_memory_resource", "RMM"},
+    {"fixed_size_memory_resource", "RMM"},
     {"SingleDeviceMemoryPool", "CuPy"},
     {"4cupy_4cuda_13pinned_memory", "CuPy"}, /* it holds staging buffers even with its pool off */
     {"at::cuda::getCurrentCUDABlas", "PyTorch"},
@@ -42,7 +106,7 @@ static bool may_name_owner(const char *function)
 const char *owner_of_library(const char *library)
 {
     for (size_t i = 0; i < sizeof libraries / sizeof *libraries; i++)
-        if (starts_with(library, libraries[i].mark))
+        if (has_stem(library, libraries[i].mark))
             return libraries[i].name;
     return NULL;
 }
@@ -91,6 +155,7 @@ bool module_is_interpreter(const struct module *module)
 static bool is_runtime_frame(const struct frame *frame)
 {
     static const char *const internal[] = {"libcudart_static_", "__cudart", "cudart::", NULL};
+    /* The calls that make or end what is counted. A program's own function may start with cuda. */
     static const char *const calls[] = {"cudaMalloc",
                                         "cudaMallocPitch",
                                         "cudaMalloc3D",
@@ -113,14 +178,41 @@ static bool is_runtime_frame(const struct frame *frame)
                                         "cudaGLUnregisterBufferObject",
                                         "cudaGraphicsGLRegisterBuffer",
                                         "cudaGraphicsGLRegisterImage",
-                                        "cudaGraphicsUnregisterResource"};
+                                        "cudaGraphicsUnregisterResource",
+                                        "cudaCreateTextureObject",
+                                        "cudaCreateSurfaceObject",
+                                        "cudaDeviceSetLimit",
+                                        "cudaLaunchKernel",
+                                        "cudaLaunchKernelExC",
+                                        "cudaSetDevice"};
+    static const char *const families[] = {"cudaStreamCreate",     "cudaStreamEndCapture",
+                                           "cudaEventCreate",      "cudaGraphAdd",
+                                           "cudaGraphC",           "cudaGraphInstantiate",
+                                           "cudaGraphLaunch",      "cudaLibraryLoad",
+                                           "cudaMemPool",          "cudaDeviceGetDefaultMemPool",
+                                           "cudaDeviceGetMemPool", "cudaIpcOpen",
+                                           "cudaImportExternal",   "__cudaLaunchKernel",
+                                           "__device_stub__",      NULL};
     for (size_t i = 0; i < sizeof calls / sizeof *calls; i++)
         if (starts_with(frame->short_name, calls[i])) {
             const char *rest = frame->short_name + strlen(calls[i]);
             if (!*rest || !strcmp(rest, "_ptsz"))
                 return true;
         }
-    return starts_with_any(frame->short_name, internal);
+    return starts_with_any(frame->short_name, internal) ||
+           starts_with_any(frame->short_name, families);
+}
+
+enum runtime_role frame_role(const struct frame *frame)
+{
+    static const char *const frees[] = {"cudaFree", "cudaHostUnregister",
+                                        "cudaGraphicsUnregisterResource",
+                                        "cudaGLUnregisterBufferObject", NULL};
+    enum runtime_role role = !frame || !frame->short_name ? ROLE_UNNAMED : ROLE_NAMED;
+    for (; frame; frame = frame->outer)
+        if (starts_with_any(frame->short_name, frees))
+            role = ROLE_FREE;
+    return role;
 }
 
 static bool is_library_frame(const struct frame *frame)
@@ -142,19 +234,65 @@ static bool is_library_frame(const struct frame *frame)
                                           "/lib64/python3",
                                           "<frozen ",
                                           "/libffi.",
-                                          "/libtorch",
-                                          "/libc10",
+
                                           NULL};
     return starts_with_any(frame->short_name, namespaces) || contains_any(frame->file, folders) ||
            (frame->module && contains_any(frame->module->path, folders)) ||
-           owner_of_library(frame_library(frame));
+           owner_of_library(frame_library(frame)) || is_torch(frame_library(frame));
+}
+
+/* Allocators of other programming models, and Rust's own library. */
+static bool is_known_wrapper(const struct frame *frame)
+{
+    static const char *const namespaces[] = {"Kokkos::",
+                                             "mgpu::",
+                                             "__tgt_",
+                                             "llvm::omp::",
+                                             "dh::",
+                                             "xgboost::HostDeviceVector",
+                                             "amrex::CArena",
+                                             "amrex::DArena",
+                                             "umpire::",
+                                             "alpaka::",
+                                             NULL};
+    static const char *const places[] = {"/libomptarget", "/libgomp",          "/libkokkos",
+                                         "/libaccdevice", "/libacchost",       "/libnvomp",
+                                         "/rustc/",       "/.cargo/registry/", NULL};
+    return starts_with_any(frame->short_name, namespaces) || contains_any(frame->file, places) ||
+           (frame->module && contains_any(frame->module->path, places));
+}
+
+static const char *fold_patterns = "", *own_patterns = "";
+
+void known_set_patterns(const char *fold, const char *own)
+{
+    fold_patterns = fold;
+    own_patterns = own;
+}
+
+static bool matches_any(const char *patterns, const struct frame *frame)
+{
+    char pattern[LONGEST_LINE];
+    for (size_t length; *patterns; patterns += length + !!patterns[length]) {
+        length = strcspn(patterns, ",");
+        struct writer writer = writer_for_string(pattern, sizeof pattern);
+        put_bytes(&writer, patterns, length);
+        const char *trimmed = trim_quoted(pattern);
+        if (*trimmed && pattern_matches_frame(trimmed, frame))
+            return true;
+    }
+    return false;
 }
 
 struct frame *frame_judge(struct frame *frame)
 {
     if (frame && !frame->is_judged) {
         frame->is_judged = true;
-        frame->folded = is_library_frame(frame);
+        bool is_library = is_library_frame(frame);
+        frame->is_own = matches_any(own_patterns, frame);
+        frame->is_wrapper = !frame->is_own && !is_library &&
+                            (is_known_wrapper(frame) || matches_any(fold_patterns, frame));
+        frame->folded = frame->is_wrapper || (is_library && !frame->is_own);
         frame->is_runtime = is_runtime_frame(frame);
         frame->names_no_owner = !may_name_owner(frame->short_name);
     }
@@ -178,10 +316,35 @@ const char *owner_of_stack(const struct frame *const *frames, unsigned count, en
     if (owner)
         return owner;
     /* Pinned memory stays cached even when PyTorch's device cache is off. */
-    if (starts_with(library, "libtorch") || (pytorch_caches && starts_with(library, "libc10")))
+    if (has_any_stem(library, torch_libraries) ||
+        ((pytorch_caches || kind_is_object(kind)) && is_torch(library)))
         return "PyTorch";
     for (size_t i = 0; i < sizeof functions / sizeof *functions; i++)
         if (passes_through(frames, count, functions[i].mark))
             return functions[i].name;
     return NULL;
+}
+
+bool stack_makes_handle(const struct frame *const *frames, unsigned count)
+{
+    static const char *const verbs[] = {"Create", "Plan", "CommInit", NULL};
+    bool makes_one = false;
+    for (unsigned i = 0; i < count; i++) {
+        const char *library = frame_library(frames[i]), *owner = owner_of_library(library);
+        /* A framework keeps the handles and plans that it makes. */
+        if (is_torch(library) || same_text(owner, "XLA") || same_text(owner, "TensorFlow") ||
+            contains(frames[i]->file, "/cupy/"))
+            return false;
+        makes_one |= (owner || same_text(frames[i]->short_name, "cublasCreate_v2")) &&
+                     contains_any(frames[i]->short_name, verbs);
+    }
+    return makes_one;
+}
+
+bool stack_is_in_package(const struct frame *const *frames, unsigned count)
+{
+    for (unsigned i = 0; i < count; i++)
+        if (!frames[i]->module && frames[i]->file)
+            return contains(frames[i]->file, "-packages/");
+    return false;
 }

@@ -22,3 +22,17 @@ const char *owner_of_library(const char *library);
  */
 const char *owner_of_stack(const struct frame *const *frames, unsigned count, enum kind kind,
                            bool pytorch_caches);
+
+/* Whether the program itself is asking a library for a handle or a plan. */
+bool stack_makes_handle(const struct frame *const *frames, unsigned count);
+
+/* CUDAPOOL_FOLD and CUDAPOOL_OWN, which must last. */
+void known_set_patterns(const char *fold, const char *own);
+
+enum runtime_role { ROLE_UNNAMED, ROLE_NAMED, ROLE_FREE /* one of the runtime's frees */ };
+
+/* frame may be NULL. */
+enum runtime_role frame_role(const struct frame *frame);
+
+/* Whether the innermost Python frame is in an installed package. */
+bool stack_is_in_package(const struct frame *const *frames, unsigned count);

@@ -1,4 +1,4 @@
-/* C++ names for people. Signal-safe; the report's lock guards the scratch space. */
+/* C++ and Rust names for people. Signal-safe; the report's lock guards the scratch space. */
 #pragma once
 
 #include <stddef.h>

@@ -1,6 +1,8 @@
 #include "report/symbols/suppressions.h"
 
 #include "report/io/lines.h"
+#include "report/io/strings.h"
+#include "report/symbols/pattern.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -42,41 +44,6 @@ struct suppression *suppressions_read(FILE *file, suppression_complaint *complai
     return list;
 }
 
-bool pattern_matches(const char *pattern, const char *text)
-{
-    bool anchored = *pattern == '^';
-    pattern += anchored;
-    const char *star = anchored ? NULL : pattern, *resume = text;
-    while (*pattern) {
-        bool wants_end = pattern[0] == '$' && !pattern[1];
-        if (wants_end && !*text)
-            return true;
-        if (*pattern == '*') {
-            star = ++pattern;
-            resume = text;
-        } else if (!wants_end && *pattern == *text) {
-            pattern++;
-            text++;
-        } else if (star && *resume) {
-            pattern = star;
-            text = ++resume;
-        } else {
-            return false;
-        }
-    }
-    return true;
-}
-
-static bool frame_matches(const char *pattern, const struct frame *frame)
-{
-    const char *names[] = {frame->function, frame->short_name, frame->file,
-                           frame->module ? frame->module->path : NULL};
-    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
-        if (names[i] && pattern_matches(pattern, names[i]))
-            return true;
-    return false;
-}
-
 const char *suppressions_match(const struct suppression *list,
                                const struct resolved_stack *resolved)
 {
@@ -84,7 +51,32 @@ const char *suppressions_match(const struct suppression *list,
         if (!strcmp(list->pattern, "*"))
             return list->pattern;
         for (unsigned i = 0; i < resolved->count; i++)
-            if (frame_matches(list->pattern, resolved->frames[i]))
+            if (pattern_matches_frame(list->pattern, resolved->frames[i]))
+                return list->pattern;
+    }
+    return NULL;
+}
+
+const char *suppressions_match_call(const struct suppression *list, enum kind kind)
+{
+    static const char *const calls[KIND_COUNT] = {
+        [KIND_DEVICE] = "cudaMalloc cudaMallocPitch cudaMalloc3D cuMemAlloc cuMemAllocPitch",
+        [KIND_MANAGED] = "cudaMallocManaged cuMemAllocManaged",
+        [KIND_PINNED] = "cudaMallocHost cudaHostAlloc cudaHostRegister cuMemAllocHost "
+                        "cuMemHostAlloc cuMemHostRegister",
+        [KIND_ASYNC] =
+            "cudaMallocAsync cudaMallocFromPoolAsync cuMemAllocAsync cuMemAllocFromPoolAsync",
+        [KIND_VMM] = "cuMemCreate",
+        [KIND_ARRAY] = "cudaMallocArray cudaMalloc3DArray cuArrayCreate cuArray3DCreate",
+        [KIND_STREAM] = "cudaStreamCreate cuStreamCreate",
+        [KIND_EVENT] = "cudaEventCreate cuEventCreate"};
+    for (; list && calls[kind]; list = list->next) {
+        const char *name = list->pattern + (*list->pattern == '^');
+        size_t length = strcspn(name, "_$*");
+        for (const char *call = calls[kind]; *call;
+             call += strcspn(call, " "), call += *call == ' ')
+            if (length == strcspn(call, " ") && !strncmp(call, name, length) &&
+                (name[length] != '_' || starts_with(name + length, "_v2")))
                 return list->pattern;
     }
     return NULL;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "report/symbols/frames.h"
+#include "tracker/kind.h"
 
 #include <stdio.h>
 
@@ -19,5 +20,6 @@ struct suppression *suppressions_read(FILE *file, suppression_complaint *complai
 const char *suppressions_match(const struct suppression *list,
                                const struct resolved_stack *resolved);
 
-/* A substring match, with * for any text, and ^ and $ for the two ends. */
-bool pattern_matches(const char *pattern, const char *text);
+/* The first pattern that is the whole name of a call that makes this kind, or NULL. The stacks
+ * leave those calls out. */
+const char *suppressions_match_call(const struct suppression *list, enum kind kind);

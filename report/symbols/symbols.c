@@ -3,10 +3,11 @@
 #include "report/io/scratch.h"
 #include "report/io/strings.h"
 #include "report/symbols/names.h"
-#include "tracker/hash.h"
 
 #include <backtrace.h>
+#include <fcntl.h>
 #include <link.h>
+#include <unistd.h>
 
 enum { BUCKETS = 16381, LONGEST_FUNCTION = 2048, LONGEST_SHORT_NAME = 256 };
 
@@ -67,6 +68,9 @@ static void set_function(struct frame *frame, const char *symbol)
     const char *name = name_demangle(symbol);
     name_shorten(name, short_name, sizeof short_name);
     frame->function = scratch_copy(name, strnlen(name, LONGEST_FUNCTION));
+    /* Debug information gives no more for a lambda that was inlined. */
+    if (!strcmp(short_name, "operator()"))
+        strcpy(short_name, "{lambda}"); // NOLINT(clang-analyzer-security.*): it is shorter
     frame->short_name =
         *short_name ? scratch_copy(short_name, strlen(short_name)) : frame->function;
 }
@@ -97,8 +101,9 @@ static void add_symbol(void *data, uintptr_t address, const char *symbol, uintpt
     (void)size;
     struct frame *frame = data;
     /* Debug information gives a local C++ function its bare name; the symbol is qualified. */
-    if (symbol &&
-        (!frame->function || (starts_with(symbol, "_Z") && !contains(frame->function, "("))))
+    if (symbol && (!frame->function ||
+                   (starts_with(symbol, "_Z") && (!contains(frame->function, "(") ||
+                                                  starts_with(frame->function, "operator()")))))
         set_function(frame, symbol);
 }
 
@@ -151,6 +156,28 @@ struct frame *symbols_python_frame(const struct python_frame *python)
                                 .line = python->line}};
     *bucket = known;
     return &known->frame;
+}
+
+bool symbols_are_unreadable(const struct module *module)
+{
+    enum { ZSTD = 2, MAX_SECTIONS = 256 };
+    static const char wanted[] = ".debug_info";
+    int file = open(module->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    ElfW(Ehdr) header = {0};
+    ElfW(Shdr) names = {0}, section;
+    char name[sizeof wanted];
+    uint32_t first_word = 0;
+#define READ(into, offset) (pread(file, &(into), sizeof(into), (off_t)(offset)) == sizeof(into))
+    bool is_elf = READ(header, 0) && READ(names, header.e_shoff + header.e_shstrndx * sizeof names);
+    bool is_found = false;
+    for (unsigned i = 0; is_elf && !is_found && i < header.e_shnum && i < MAX_SECTIONS; i++)
+        is_found = READ(section, header.e_shoff + i * sizeof section) &&
+                   READ(name, names.sh_offset + section.sh_name) &&
+                   !memcmp(name, wanted, sizeof name) && READ(first_word, section.sh_offset);
+    if (file >= 0)
+        close(file);
+    /* The word is the kind of compression, or a unit's length, where all ones mean 64 bits. */
+    return is_found && first_word == (section.sh_flags & SHF_COMPRESSED ? ZSTD : UINT32_MAX);
 }
 
 void symbols_forget(void)

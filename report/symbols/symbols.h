@@ -14,7 +14,9 @@ struct frame {
 
     /* Many stacks share a frame, so it is judged once. */
     bool is_judged, is_matched;
-    bool folded; /* library code between the user's line and CUDA */
+    bool folded;     /* library code between the user's line and CUDA */
+    bool is_wrapper; /* folded by a pattern or by its place in the stacks, and not as a library */
+    bool is_own;     /* by CUDAPOOL_OWN */
     bool is_runtime;
     bool names_no_owner;
     const char *pattern; /* the first suppression that matches, if is_matched */
@@ -25,6 +27,9 @@ struct frame *symbols_resolve(struct module *module, uintptr_t return_address);
 
 /* The one frame for all that equal python; NULL only if scratch memory has run out. */
 struct frame *symbols_python_frame(const struct python_frame *python);
+
+/* True if the module has debug information in a form that cannot be read here. */
+bool symbols_are_unreadable(const struct module *module);
 
 /* Call it when scratch memory is cleared. */
 void symbols_forget(void);

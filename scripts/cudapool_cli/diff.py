@@ -12,7 +12,7 @@ from .matching import Pair, pair_sites
 from .report import Report, Site, error_count
 from .text import counted, remainder, size, size_change, table
 
-SECTIONS = ("leaks", "peak")
+SECTIONS = ("leaks", "peak", "growth")
 
 _THRESHOLD = re.compile(r"(\d{1,20}(?:\.\d{1,20})?) *(?:(%)|([kmgt])(?:i?b)?|b?)", re.I | re.A)
 
@@ -71,8 +71,18 @@ def compare(
             if growth > threshold.allowance(old_peaks[space]):
                 excesses.append(f"{name} grew by {size(growth)}")
         details += _list_changes("Held at the peak", _changes(old.peak, new.peak), top)
+        if old.footprint and new.footprint:
+            before, after = (sum(row.bytes for row in run.footprint) for run in (old, new))
+            totals.append(_total_row("GPU footprint", before, after))
+    if "growth" in sections and (old.growth or new.growth):
+        # Shown and not judged: only CUDAPOOL_MAX_GROWTH makes growth fail.
+        before, after = (sum(site.bytes for site in run.growth) for run in (old, new))
+        totals.append(_total_row("Kept growing", before, after))
+        details += _list_changes("Kept growing", _changes(old.growth, new.growth), top)
 
     verdict = "; ".join(excesses) or "nothing grew past the threshold"
+    if "growth" in sections and new.growth:
+        verdict += f"; {counted(len(new.growth), 'site')} kept growing within the new run"
     lines = [f"cudapool diff: {verdict}", *_notes(old, new), "", *table("<>>>", totals), *details]
     return Comparison(lines, bool(excesses))
 

@@ -14,7 +14,15 @@ from .text import printable
 from .timeline import steps
 
 _SOURCES = Path(__file__).parent / "page"
-_SCRIPTS = ("common.js", "timeline.js", "flame.js", "sites.js", "slabs.js", "main.js")
+_SCRIPTS = (
+    "common.js",
+    "timeline.js",
+    "footprint.js",
+    "flame.js",
+    "sites.js",
+    "slabs.js",
+    "main.js",
+)
 
 
 def render_page(report: Report) -> str:

@@ -6,8 +6,7 @@ from collections.abc import Hashable, Iterable
 from posixpath import basename
 from typing import Callable, NamedTuple, Optional
 
-from .labels import own_frames
-from .report import Frame, Site
+from .report import Frame, Site, Stack
 
 # Parts of names that the toolchain picks afresh: clones of a function, nvcc's temporary files
 # and library versions.
@@ -53,6 +52,11 @@ def combine(sites: Iterable[Site]) -> list[Site]:
     return list(combined.values())
 
 
+def _known_frames(stack: Stack) -> Stack:
+    """Wrappers count, since which are folded depends on the run and on the release."""
+    return tuple(frame for frame in stack if frame.wrapper or not frame.folded) or stack
+
+
 def _frame_key(frame: Frame) -> tuple[str, str]:
     name = frame.short or frame.function or basename(frame.module or "")
     return _stable(name), _stable(basename(frame.file or ""))
@@ -63,16 +67,16 @@ def _stable(name: str) -> str:
 
 
 def _call_path(site: Site) -> Hashable:
-    return site.kind, tuple(map(_frame_key, own_frames(site.stack)))
+    return site.kind, tuple(map(_frame_key, _known_frames(site.stack)))
 
 
 def _allocating_function(site: Site) -> Hashable:
-    return site.kind, tuple(map(_frame_key, own_frames(site.stack)[:1]))
+    return site.kind, tuple(map(_frame_key, _known_frames(site.stack)[:1]))
 
 
 def _position(site: Site) -> tuple[int, ...]:
     """Lines, or offsets where there are none. A rebuild shifts them but seldom reorders them."""
-    return tuple(frame.line or frame.offset or 0 for frame in own_frames(site.stack))
+    return tuple(frame.line or frame.offset or 0 for frame in _known_frames(site.stack))
 
 
 def _pair_singles(pairs: list[Pair], key: Callable[[Site], Hashable]) -> list[Pair]:

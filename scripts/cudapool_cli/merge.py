@@ -22,6 +22,8 @@ class _Process(NamedTuple):
     host: str
     leaked_bytes: int
     leaked_blocks: int
+    growth_bytes: int
+    footprint_bytes: int  # on the fullest device
     peaks: dict[str, int]  # for each space, on the fullest device
     errors: int
     ran_out: bool
@@ -41,6 +43,7 @@ class _Process(NamedTuple):
             self.leaked_bytes,
             self.leaked_blocks,
             self.unchecked,
+            self.growth_bytes,
             self.errors,
             gpu_peak,
             all_peaks,
@@ -60,6 +63,7 @@ class Job:
     def __init__(self) -> None:
         self._processes: list[_Process] = []
         self._leaks: dict[Hashable, _SharedSite] = {}
+        self._growth: dict[Hashable, _SharedSite] = {}
         self._peak: dict[Hashable, _SharedSite] = {}
         self._events: defaultdict[str, set[int]] = defaultdict(set)
 
@@ -79,6 +83,8 @@ class Job:
                 report.host,
                 report.leaked_bytes,
                 report.leaked_blocks,
+                sum(site.bytes for site in report.growth),
+                max((row.bytes for row in report.footprint), default=0),
                 peaks,
                 error_count(report),
                 any(error.type == "out_of_memory" for error in report.errors),
@@ -86,6 +92,7 @@ class Job:
             )
         )
         _add_sites(self._leaks, report.leaks, index)
+        _add_sites(self._growth, report.growth, index)
         _add_sites(self._peak, report.peak, index)
         for error in report.errors:
             self._events[f"{error.type.replace('_', ' ')} at {stack_label(error.stack)}"].add(index)
@@ -107,6 +114,7 @@ class Job:
             *self._list_events(top),
             *_list_processes(worst_first, top),
             *self._list_sites("Leaked", self._leaks, top),
+            *self._list_sites("Kept growing", self._growth, top),
             *self._list_sites("Held at each rank's peak", self._peak, top),
         ]
 
@@ -117,6 +125,8 @@ class Job:
             reason = f"leaked {size(worst.leaked_bytes)} in {counted(worst.leaked_blocks, 'block')}"
         elif worst.unchecked:
             reason = "was not checked"
+        elif worst.growth_bytes:
+            reason = f"kept growing, by {size(worst.growth_bytes)}"
         elif worst.errors:
             reason = f"had {counted(worst.errors, 'error')}"
         else:
@@ -125,6 +135,8 @@ class Job:
         findings = [f"{len(leaks):,} leaked, {size(sum(leaks))} in all"] if leaks else []
         if unchecked := sum(process.unchecked for process in self._processes):
             findings.append(f"{unchecked:,} not checked")
+        if growth := [process.growth_bytes for process in self._processes if process.growth_bytes]:
+            findings.append(f"{len(growth):,} kept growing, by {size(sum(growth))} in all")
         summary = "; ".join(findings) or "no leaks"
         hosts = counted(len({process.host for process in self._processes}), "host")
         return [
@@ -151,6 +163,8 @@ class Job:
         for space in spaces:
             peaks = [process.peaks.get(space, 0) for process in self._processes]
             rows.append(self._spread_row(f"{space_name(space)} peak", peaks))
+        if any(footprints := [process.footprint_bytes for process in self._processes]):
+            rows.append(self._spread_row("GPU footprint", footprints))
         rows.append(self._spread_row("Leaked", [each.leaked_bytes for each in self._processes]))
         return table("<>>><", rows)
 

@@ -22,6 +22,7 @@ class Frame(NamedTuple):
     module: Optional[str] = None
     offset: Optional[Address] = None
     folded: bool = False
+    wrapper: bool = False
 
 
 Stack = tuple[Frame, ...]
@@ -41,6 +42,9 @@ class Site(NamedTuple):
     owner: Optional[str] = None
     pattern: Optional[str] = None
     summed_sites: int = 0
+    handle_of: Optional[str] = None
+    bytes_per_second: int = 0
+    floor_bytes: tuple[int, ...] = ()
 
 
 class Point(NamedTuple):
@@ -88,6 +92,9 @@ class Pool(NamedTuple):
     reserved_bytes: int = 0
     idle_bytes: int = 0
     estimated_saved_us: Signed = Signed(0)
+    least_saved_us: int = 0
+    most_saved_us: int = 0
+    reuses: Optional[int] = None
     slabs: tuple[Slab, ...] = ()
     slabs_omitted: int = 0
 
@@ -115,6 +122,30 @@ class Arena(NamedTuple):
     device: Signed
     capacity_bytes: int
     peak_bytes: int
+
+
+class Part(NamedTuple):
+    name: str
+    bytes: int
+    estimated: bool = False
+    stack: Stack = ()
+
+
+class Moment(NamedTuple):
+    bytes: int = 0
+    unexplained_bytes: int = 0
+    parts: tuple[Part, ...] = ()
+
+
+class Footprint(NamedTuple):
+    """At its peak."""
+
+    device: Signed
+    bytes: int = 0
+    driver_bytes: Optional[int] = None
+    unexplained_bytes: int = 0
+    parts: tuple[Part, ...] = ()
+    end: Moment = Moment()
 
 
 class Report(NamedTuple):
@@ -146,16 +177,21 @@ class Report(NamedTuple):
     errors_omitted: int = 0
     arenas: tuple[Arena, ...] = ()
     arenas_omitted: int = 0
+    growth: tuple[Site, ...] = ()
+    objects: tuple[Site, ...] = ()
+    history: tuple[Site, ...] = ()
+    history_times_ms: tuple[int, ...] = ()
+    footprint: tuple[Footprint, ...] = ()
 
 
-SITE_LISTS = ("leaks", "peak", "kept", "suppressed", "churn")
+SITE_LISTS = ("leaks", "peak", "kept", "suppressed", "churn", "growth", "objects")
 
 # Fields named apart from their key, because every tuple already has a `count`.
 KEY_OF_FIELD = {"times": "count"}
 
 
 def space_of(kind: str) -> str:
-    return "gpu" if kind in ("device", "async", "vmm", "array") else kind
+    return kind if kind in ("managed", "pinned", "gl") else "gpu"
 
 
 def is_checked(report: Report) -> bool:

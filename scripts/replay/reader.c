@@ -61,7 +61,8 @@ static bool read_action(const char *text, enum trace_action *action)
     for (*action = TRACE_ALLOCATE; *action <= TRACE_FAILURE; ++*action)
         if (!strcasecmp(text, trace_action_name(*action)))
             return true;
-    return false;
+    *action = TRACE_FREE;
+    return !strcasecmp(text, "deallocate");
 }
 
 /* RMM's null is 0x0 or (nil), depending on its version. */
@@ -122,6 +123,10 @@ static bool adopt_header(struct reader *reader, const struct fields *fields)
         named += found;
         missing = found ? missing : column_names[column];
     }
+    if (fields->count && !strcasecmp(fields->values[0], "Event Type"))
+        return refuse(reader,
+                      "this is the layout of early RMM's csv_log; rename Event Type, Address and "
+                      "Size (bytes) to Action, Pointer and Size, and Alloc to allocate");
     if (named == COLUMN_COUNT - 1)
         return refuse(reader, "the header has no column named %s", missing);
     if (missing && holds_event(fields))

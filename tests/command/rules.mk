@@ -1,6 +1,6 @@
 # Tests of scripts/cudapool.
 .PHONY: command-tests
-command-tests: $(B)/libcudapool.so $(B)/tests/command/solver
+command-tests: $(B)/libcudapool.so $(B)/tests/command/solver sim
 
 # Unoptimised, so that the report's lines are those of the source.
 $(B)/tests/command/solver: tests/command/solver.c $(B)/sim/libcuda.so.1

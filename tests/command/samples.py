@@ -100,6 +100,12 @@ def report(leaks=(), peak=(), **changes):
     }
 
 
+def moment(size):
+    stacks = {"name": "kernel_stacks", "estimated": True, "stack": [frame("configure", 12)]}
+    figures = {"time_ms": 401, "bytes": size, "driver_bytes": size, "unexplained_bytes": MIB}
+    return {**figures, "parts": [{**stacks, "bytes": size - MIB}]}
+
+
 def full_report():
     """Every list has something in it."""
     through_thrust = [frame("thrust::sort", folded=True), frame("order", 57), frame("main", 92)]
@@ -144,6 +150,11 @@ def full_report():
         churn=[site("step", 900 * MIB, blocks=900, stack=[nameless_frame(0x2A0)])],
         peak_by_library=[{"space": "gpu", "device": 0, "library": "thrust", "bytes": 25 * MIB}],
         errors=[error("double_free", allocated_at=[frame("make")], freed_at=[frame("drop")])],
+        growth=[site("remember", 40 * MIB, 61, blocks=20, bytes_per_second=MIB)],
+        objects=[site("open_queue", 2 * MIB, 30, kind="stream", blocks=4)],
+        history=[site("remember", 40 * MIB, 61, floor_bytes=[0, 40 * MIB])],
+        history_times_ms=[0, 200],
+        footprint=[{"device": 0, "basis": "nvml", **moment(700 * MIB), "end": moment(600 * MIB)}],
         arenas=[{"name": "nodes", "device": 0, "capacity_bytes": MIB, "peak_bytes": 4096}],
     )
 

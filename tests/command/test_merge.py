@@ -22,6 +22,13 @@ class Merge(CommandTest):
         )
         self.assertLess(len(text.splitlines()), 40)
 
+    def test_a_rank_that_kept_growing(self):
+        self.rank(0, peak=9 * MIB)
+        self.rank(1, growth=[site("remember", 5 * MIB)])
+        text = self.output("merge", "job")
+        self.assertIn("1 kept growing, by 5.00 MiB in all\n  Worst: rank 1 kept growing", text)
+        self.assertIn("remember app.cu:10", text)
+
     def test_a_rank_that_was_not_checked(self):
         self.rank(0, peak=9 * MIB)
         self.rank(1, complete=False, not_checked="calls passed unseen")

@@ -1,6 +1,6 @@
 # A leaky program under the library: on the GPU if there is one, else on the simulated driver.
 .PHONY: demo
-demo: $(B)/demo/leaky $(B)/libcudapool.so
+demo: $(B)/demo/leaky $(B)/libcudapool.so sim
 	@cd $(B)/demo && if ./leaky --probe 2>/dev/null; then \
 		echo 'Running tests/demo/leaky.c on the GPU.'; \
 	else \

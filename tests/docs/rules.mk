@@ -2,7 +2,7 @@
 DOCS_GPU_PROGRAMS := $(B)/docs/sort $(B)/docs/nodes
 
 .PHONY: docs-tests option-docs
-docs-tests: $(B)/docs/phases $(B)/demo/leaky
+docs-tests: $(B)/docs/phases $(B)/demo/leaky sim
 
 option-docs: $(B)/libcudapool.so
 	$(PYTHON) -m scripts.write_option_docs $<

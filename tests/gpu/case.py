@@ -100,6 +100,13 @@ class GpuCase(unittest.TestCase):
         self.assertGreater(sum(entry["allocations"] for entry in report["memory"]), 0)
         self.assert_leak_count(run, 0)
         self.assertEqual((report["leaked_bytes"], len(report["errors"])), (0, 0))
+        self.assertEqual(len(report["growth"]), 0, "sites that grew")
+
+    def assert_explained(self, run):
+        row = self.entry(run, "footprint", device=0)
+        if row["driver_bytes"] is None:
+            self.skipTest("NVML gives no figure for this process")
+        self.assertLessEqual(row["unexplained_bytes"], row["driver_bytes"] / 20)
 
     def assert_reuse(self, run, at_least):
         self.assertGreaterEqual(self.entry(run, "pools", kind="device")["hits"], at_least)

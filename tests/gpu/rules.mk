@@ -8,7 +8,7 @@ NVCC_LINK = $(NVCC) --no-device-link -Wno-deprecated-gpu-targets -Xlinker -rpath
 GPU_LINKED := $(addprefix $(B)/gpu/,stream_api thrust_header arena)
 GPU_PROGRAMS := $(GPU_LINKED) $(addprefix $(B)/gpu/,thrust_sort thrust_sort_shared \
 	thrust_sort_per_thread exit_order exit_order_shared driver_api libraries full_gpu kinds mistakes \
-	deep_host deep_plugin.so)
+	objects deep_host deep_plugin.so)
 # Without the EGL and GL headers the GL tests are skipped.
 GPU_GL_PROGRAM = $(shell $(CC) -E -include EGL/egl.h -include GL/gl.h -xc /dev/null \
 	>/dev/null 2>&1 && echo $(B)/gpu/gl_interop)
@@ -53,6 +53,7 @@ $(B)/gpu/%.so: tests/gpu/programs/%.cpp
 $(B)/gpu/driver_api: GPU_LIBS = -cudart none -lcuda
 $(B)/gpu/kinds: GPU_LIBS = -lcuda
 $(B)/gpu/libraries: GPU_LIBS = -lcublas -lcufft
+$(B)/gpu/objects: GPU_LIBS = -lcuda -lcublas -lcufft -ldl
 $(B)/gpu/full_gpu: GPU_LIBS = -lcublas
 $(B)/gpu/gl_interop: GPU_LIBS = -lcuda -lEGL -lOpenGL
 $(GPU_LINKED): GPU_LIBS = -L$(B) -lcudapool -Xlinker -rpath,'$$ORIGIN/..'

@@ -23,6 +23,8 @@ SANITIZER_OPTIONS = {
     name: f"{os.environ.get(name, '')}:{_NO_HANDLERS}"
     for name in ("ASAN_OPTIONS", "TSAN_OPTIONS", "UBSAN_OPTIONS")
 }
+# For programs that call CUDA from a signal handler on purpose.
+IN_HANDLER = {"TSAN_OPTIONS": SANITIZER_OPTIONS["TSAN_OPTIONS"] + ":report_signal_unsafe=0"}
 
 needs_native = unittest.skipIf(harness.EMULATOR, "needs programs that run without an emulator")
 needs_plain_build = unittest.skipIf(

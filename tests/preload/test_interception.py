@@ -6,6 +6,7 @@ import subprocess
 from tests import harness
 from tests.preload.support import (
     BUILT,
+    SANITIZERS,
     Case,
     needs_native,
     needs_plain_build,
@@ -155,9 +156,13 @@ class Discretion(Case):
         result = self.play("driver", "no_calls_of_its_own")
         self.assertEqual((result.stderr, result.report), ("", None))
 
-    def test_no_thread_is_started(self):
-        plain = self.play("driver", "count_threads", preload=())
-        self.assertEqual(self.play("driver", "count_threads").stdout, plain.stdout)
+    def test_one_thread_is_started_unless_turned_off(self):
+        (plain,) = shown(self.play("driver", "count_threads", preload=()), "threads")
+        for setting in 0, 1:
+            result = self.play("driver", "count_threads", BACKGROUND=setting)
+            # ThreadSanitizer starts a thread of its own with a program's first.
+            extra = setting and "thread" in SANITIZERS
+            self.assertEqual(shown(result, "threads"), [plain + setting + extra])
 
     @needs_native
     @needs_plain_build

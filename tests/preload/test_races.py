@@ -1,6 +1,6 @@
 """No thread or signal handler sees the library's state half-changed."""
 
-from tests.preload.support import MIB, Case, shown
+from tests.preload.support import IN_HANDLER, MIB, Case, shown
 
 
 class Races(Case):
@@ -23,7 +23,7 @@ class Races(Case):
 
     def test_signal_handler_that_exits(self):
         for _ in range(12):
-            result = self.play("hosts/races", "exit_from_handler", REPORT="none")
+            result = self.play("hosts/races", "exit_from_handler", REPORT="none", env=IN_HANDLER)
             self.assertEqual(result.report["errors"], [])
 
 

@@ -4,7 +4,15 @@ import sys
 from pathlib import Path
 
 from tests import harness
-from tests.preload.support import Case, functions, needs_native, needs_plain_build, row_of, shown
+from tests.preload.support import (
+    IN_HANDLER,
+    Case,
+    functions,
+    needs_native,
+    needs_plain_build,
+    row_of,
+    shown,
+)
 
 PYTHON_HOST = "tests/preload/programs/python_host.py"
 
@@ -21,7 +29,7 @@ class Stacks(Case):
                 self.check_routes(result.report["leaks"], threads * each)
 
     def test_realigned_and_signal_frames(self):
-        leaks = self.play("driver", "odd_frames").report["leaks"]
+        leaks = self.play("driver", "odd_frames", env=IN_HANDLER).report["leaks"]
         realigned, handled = (functions(row_of(leaks, bytes=n)["stack"]) for n in (10000, 20000))
         self.assertEqual(realigned[2:5], ["from_left", "realigned", "odd_frames"])
         self.assertEqual(handled[2:4], ["from_right", "on_signal"])

@@ -60,8 +60,16 @@ class SavedForms(ReplayTest):
     def test_a_header_alone_is_a_program_that_allocated_nothing(self):
         self.assertRegex(replay(HEADER).stdout, r"\A0 allocations succeeded")
 
+    def test_deallocate_is_a_free(self):
+        trace = "Action,Pointer,Size\nallocate,0x10,512\n{},0x10,512\n"
+        self.assertEqual(*(replay(trace.format(word)).stdout for word in ("free", "deallocate")))
+
 
 class Damage(ReplayTest):
+    def test_the_layout_of_early_rmm_is_named(self):
+        log = "Event Type,Device ID,Address,Stream,Size (bytes)\nFree,0,0x7e00,0,512\n"
+        self.assertIn("early RMM", replay(log).stderr)
+
     def test_a_damaged_row_is_named_by_its_line(self):
         for damaged, cause in [
             ("1137,08:45:00.4,allocate,0x7f2f,96", "it has 5 fields, and the header has 6"),

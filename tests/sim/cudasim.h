@@ -3,11 +3,13 @@
  * The environment is read once, at the first driver call:
  *   CUDASIM_DEVICES          number of devices, 0 to 16 (1)
  *   CUDASIM_MEMORY           bytes of each device; K, M or G may follow (16G)
+ *   CUDASIM_NEIGHBOUR        how many of those another process holds (0)
  *   CUDASIM_DRIVER_VERSION   such as 12040; cuGetProcAddress hides newer calls (13000)
  *   CUDASIM_FAIL_CALL        fail the Nth call, counted from 1 as cudasim_calls(NULL) counts
  *   CUDASIM_FAIL_CODE        the CUresult of that call (999)
  *   CUDASIM_DELAY_SEED       unless 0, seeds delays at the entry and exit of calls, to widen races
  *   CUDASIM_RUNTIME_BYPASS   1 makes the stand-in runtime use cudasim_private_lookup
+ *   CUDASIM_NVML             broken makes NVML fail to start; container gives it other pids
  *
  * Device memory is host memory, so a test may read and write it directly.
  *
@@ -31,6 +33,9 @@
 /* Plus N for each ".global ... [N]" of the image. */
 #define CUDASIM_MODULE_BYTES ((size_t)2 << 20)
 #define CUDASIM_STACK_BYTES ((size_t)256 << 20)
+/* Each stream past the first few, taken in steps of 2 MiB. */
+#define CUDASIM_STREAM_BYTES ((size_t)512 << 10)
+#define CUDASIM_FREE_STREAMS 32
 
 #ifdef __cplusplus
 extern "C" {
@@ -47,6 +52,9 @@ void cudasim_fail_next(const char *name, int code);
  * do. Frees made by the callback itself do not run it again. NULL removes it. */
 typedef void (*cudasim_free_callback)(unsigned long long address, void *user);
 void cudasim_set_free_callback(cudasim_free_callback callback, void *user);
+
+/* What the simulated NVML reports for this process. */
+size_t cudasim_process_bytes(int device);
 
 /* cuGetProcAddress under a name that no interposer knows. NULL if there is no such function. */
 void *cudasim_private_lookup(const char *name, int version);

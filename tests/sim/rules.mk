@@ -1,11 +1,11 @@
-# The simulated driver, the stand-in runtime and the fake GL.
+# The simulated driver, NVML, the stand-in runtime and the fake GL.
 SIM_OBJ := $(B)/obj/sim
 SIM_PER_THREAD := copy memset stream_calls stream_memory
 SIM_DRIVER_OBJECTS := $(patsubst tests/sim/%.c,$(SIM_OBJ)/%.o,$(wildcard tests/sim/driver/*.c)) \
 	$(SIM_PER_THREAD:%=$(SIM_OBJ)/per-thread/%.o)
 SIM_GL_OBJECTS := $(SIM_OBJ)/gl/egl.o $(SIM_OBJ)/gl/gl.o
 SIM_TARGETS := $(addprefix $(B)/sim/,libcuda.so.1 libcuda.so libcudart.so.12 libcudart.so.13 \
-	libcudart.so libcudart_static.a gl/libEGL.so.1 gl/libEGL.so)
+	libcudart.so libcudart_static.a libnvidia-ml.so.1 gl/libEGL.so.1 gl/libEGL.so)
 # -Bsymbolic: a look-up must give the library's own function, not a preloaded one of that name.
 SIM_LINK = $(BEGIN) && $(CC) $(BASE_CFLAGS) $(LDFLAGS) -shared -Wl,-Bsymbolic,-soname,$(@F) \
 	-o $@ $(filter %.o,$^)
@@ -19,6 +19,12 @@ $(SIM_OBJ)/driver/%.o: tests/sim/driver/%.c
 
 $(SIM_OBJ)/per-thread/%.o: tests/sim/driver/%.c
 	$(SIM_COMPILE) -DCUDA_API_PER_THREAD_DEFAULT_STREAM
+
+$(B)/sim/libnvidia-ml.so.1: $(SIM_OBJ)/nvml.o $(B)/sim/libcuda.so.1
+	$(SIM_LINK) $(B)/sim/libcuda.so.1
+
+$(SIM_OBJ)/nvml.o: tests/sim/nvml/nvml.c
+	$(SIM_COMPILE)
 
 $(SIM_OBJ)/gl/%.o: tests/sim/gl/%.c
 	$(SIM_COMPILE)

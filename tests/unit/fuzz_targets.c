@@ -3,6 +3,7 @@
 #include "interpose/base/options.h"
 #include "report/io/strings.h"
 #include "report/symbols/names.h"
+#include "report/symbols/pattern.h"
 #include "report/symbols/suppressions.h"
 #include "scripts/replay/reader.h"
 #include "scripts/replay/summary.h"

@@ -56,6 +56,26 @@ TEST(lambdas_are_named_after_their_function)
                  "main::{lambda}::operator()::{lambda}::_FUN");
 }
 
+TEST(an_operator_template_keeps_its_sign_alone)
+{
+    assert_short("V<float>& V<float>::operator=<float, std::allocator<float> >(H const&)",
+                 "V::operator=");
+    assert_short("bool operator<=<int>(A const&, A const&)", "operator<=");
+    assert_short("S& operator<< <int>(S&, int)", "operator<<");
+}
+
+TEST(rust_names_lose_their_hashes_and_escapes)
+{
+    assert_short("_ZN4demo6upload17h0123456789abcdefE", "demo::upload");
+    assert_short("_ZN4demo15Buffer$LT$T$GT$3new17h0123456789abcdefE", "demo::Buffer::new");
+    assert_short("_ZN46_$LT$demo..Mesh$u20$as$u20$core..ops..Drop$GT$4drop17h0123456789abcdefE",
+                 "demo::Mesh::drop");
+    assert_short("_ZN4demo4main28_$u7b$$u7b$closure$u7d$$u7d$17h0123456789abcdefE",
+                 "demo::main::{lambda}");
+    assert_short("_RNvCs1a2B3c_4demo6upload", "demo::upload");
+    assert_short("_RNvMs_Cs9x_4demoNtB4_6Buffer3new", "demo::Buffer::new");
+}
+
 TEST(operators_keep_their_signs)
 {
     assert_short("_Znwm", "operator new");
@@ -104,6 +124,8 @@ int main(void)
         cmocka_unit_test(thrust_and_cub_lose_their_templates_and_versions),
         cmocka_unit_test(a_symbol_too_long_for_the_demangler_keeps_its_leading_names),
         cmocka_unit_test(lambdas_are_named_after_their_function),
+        cmocka_unit_test(an_operator_template_keeps_its_sign_alone),
+        cmocka_unit_test(rust_names_lose_their_hashes_and_escapes),
         cmocka_unit_test(operators_keep_their_signs),
         cmocka_unit_test(other_decorations_go),
         cmocka_unit_test(a_comparison_in_the_return_type_is_no_bracket),

@@ -120,7 +120,7 @@ TEST(a_bad_path_gives_its_reason)
     assert_int_equal(output_open(&output, long_path), ENAMETOOLONG);
     assert_string_equal(error_text(ENOENT), strerror(ENOENT));
     assert_string_equal(error_text(ESTALE), "Stale file handle");
-    assert_string_equal(error_text(9999), "Input/output error");
+    assert_string_equal(error_text(9999), "Unknown error 9999");
 }
 
 int main(void)

@@ -1,6 +1,7 @@
 /* Text files as editors save them, and the suppressions in them. */
 #include "report/io/lines.h"
 #include "report/io/writer.h"
+#include "report/symbols/pattern.h"
 #include "report/symbols/suppressions.h"
 #include "tests/unit/support.h"
 
@@ -32,7 +33,8 @@ TEST(every_line_ending_counts_once)
 TEST(marks_and_utf16_become_plain_utf8)
 {
     ASSERT_LINES("\xef\xbb\xbfz\n", "[z]");
-    if (iconv_open("UTF-8", "UTF-16LE") == (iconv_t)-1) {
+    iconv_t converter = iconv_open("UTF-8", "UTF-16LE");
+    if (converter == (iconv_t)-1 || iconv_close(converter)) {
         print_message("this C library has no iconv modules, as is usual for a cross compiler's\n");
         skip();
     }

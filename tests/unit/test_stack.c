@@ -1,4 +1,5 @@
 /* Stack capture: against glibc's unwinder, under signals, and with sweeps. */
+#include "tests/distinct.h"
 #include "tests/unit/support.h"
 #include "tracker/stacks/capture.h"
 #include "tracker/stacks/guard.h"
@@ -12,7 +13,7 @@
 
 enum { DEPTH = 64, PATH_BITS = 16 };
 
-static atomic_uint misses, turn, handled, handled_wrongly;
+static atomic_uint misses, handled, handled_wrongly;
 
 static bool count_miss(void)
 {
@@ -25,14 +26,11 @@ __attribute__((noinline)) static struct stack *capture_by(unsigned path, int bit
 {
     struct stack *stack;
     if (!bits) {
-        stack = stack_capture_now();
-        turn = 0;
+        DISTINCT(stack = stack_capture_now());
     } else if (path & 1) {
-        stack = capture_by(path >> 1, bits - 1);
-        turn = 1;
+        DISTINCT(stack = capture_by(path >> 1, bits - 1));
     } else {
-        stack = capture_by(path >> 1, bits - 1);
-        turn = 2;
+        DISTINCT(stack = capture_by(path >> 1, bits - 1));
     }
     return stack;
 }

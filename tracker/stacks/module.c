@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
+#include <unistd.h>
 
 _Atomic uint64_t modules_state = MODULES_GENERATION_STEP;
 
@@ -91,6 +93,8 @@ static int visit(struct dl_phdr_info *info, size_t size, void *data)
 static struct module *create(const struct module *seen)
 {
     const char *file = seen->loader_name[0] ? seen->loader_name : "/proc/self/exe";
+    if (!seen->loader_name[0] && access(file, F_OK))
+        file = (const char *)getauxval(AT_EXECFN);
     /* An absolute path still works after the program changes directory. */
     char *resolved = realpath(file, NULL);
     struct stat status = {0};

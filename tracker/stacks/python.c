@@ -57,6 +57,23 @@ bool python_is_attached(void)
     return layout;
 }
 
+/* The text, since a new name can lie where a freed one did. */
+static uint64_t hash_of(uintptr_t string)
+{
+    uint32_t state = FIELD(uint32_t, string, STRING_STATE);
+    size_t size = state >> 5 & 1 ? FIELD(size_t, string, STRING_LENGTH) * (state >> 2 & 7) : 0;
+    const char *text =
+        (const char *)string + (state >> 6 & 1 ? layout->ascii_text : layout->unicode_text);
+    uint64_t hash = size, word = 0;
+    for (size_t at = 0; at + sizeof word < size; at += sizeof word) {
+        memcpy(&word, text + at, sizeof word);
+        hash = (hash << 7 | hash >> 57) + word;
+    }
+    /* The last word may overlap the one before it, or the string's header. */
+    memcpy(&word, text + size - sizeof word, sizeof word);
+    return (hash * 31 + word) * 0x9e3779b97f4a7c15 >> 32;
+}
+
 static struct python_position position_of(uintptr_t frame)
 {
     uintptr_t code = FIELD(uintptr_t, frame, layout->frame_code);
@@ -65,7 +82,7 @@ static struct python_position position_of(uintptr_t frame)
             ? (uint32_t)(FIELD(int, frame, layout->frame_position) * layout->position_unit)
             : (uint32_t)(FIELD(uintptr_t, frame, layout->frame_position) - code -
                          (uintptr_t)layout->code_bytecode);
-    uintptr_t check = FIELD(uintptr_t, code, layout->code_file) * 31 +
+    uintptr_t check = hash_of(FIELD(uintptr_t, code, layout->code_file)) +
                       FIELD(uintptr_t, code, layout->code_name) +
                       (uintptr_t)FIELD(int, code, layout->code_first_line);
     return (struct python_position){code, check << 32 | offset};

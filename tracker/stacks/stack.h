@@ -13,7 +13,9 @@ enum { STACK_MAX_DEPTH = 128 };
 
 struct stack {
     UT_hash_handle hh;
-    struct site *last_site; /* the tracker's, guarded by its lock */
+    /* The tracker's, guarded by its lock. */
+    struct site *last_site;
+    struct trend *trends;
     atomic_uint holders;
     atomic_bool is_marked;
     unsigned native_depth, python_depth;

@@ -84,6 +84,11 @@ static bool step_out(struct cursor *cursor, uintptr_t address)
     const void *fde = loaded.gcc_find_fde(address - 1, &bases);
     if (fde && !cfi_read(fde, address - 1 - bases.function, &row))
         return false;
+#if defined(__aarch64__)
+    /* The return from a signal handler has no table, and starts with mov x8, #139. */
+    if (!fde && *(const uint32_t *)address == 0xd2801168)
+        return false;
+#endif
     cursor->return_slot = 0;
     if (!fde || row.return_address.base == CFI_UNDEFINED)
         return true;

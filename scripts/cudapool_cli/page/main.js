@@ -1,15 +1,20 @@
 // Lays out the page: the verdict first, then the evidence.
 
 const SPACE_ORDER = ["gpu", "managed", "pinned", "gl"];
+const BLOCK_KINDS = ["device", "async", "vmm", "array", "managed", "pinned", "gl"];
 
 function verdict() {
   const leaks = report.leaked_blocks || report.leaked_bytes;
+  const grown = sum(report.growth, (site) => site.bytes);
+  const noun = report.leaks.some((site) => site.handle_of || !BLOCK_KINDS.includes(site.kind)) ? "object" : "block";
   const text = leaks
-    ? `${counted(report.leaked_blocks, "block")} ${leakWord}${report.leaked_bytes ? `, ${formatSize(report.leaked_bytes)}` : ""}`
-    : report.is_checked ? "No leaks" : "Not checked";
+    ? `${counted(report.leaked_blocks, noun)} ${leakWord}${report.leaked_bytes ? `, ${formatSize(report.leaked_bytes)}` : ""}`
+    : !report.is_checked ? "Not checked" : grown ? "Nothing left" : "No leaks";
   return html("header", { class: "verdict" },
-    html("h1", { class: leaks || report.error_count || !report.is_checked ? "bad" : "good" },
-      text, leaks && !report.is_checked && "; the rest not checked", report.error_count && `; ${counted(report.error_count, "error")}`),
+    html("h1", { class: leaks || grown || report.error_count || !report.is_checked ? "bad" : "good" },
+      text, leaks && !report.is_checked && "; the rest not checked",
+      grown && `; ${counted(report.growth.length, "site")} kept growing, by ${formatSize(grown)}`,
+      report.error_count && `; ${counted(report.error_count, "error")}`),
     html("p", { class: "muted" }, report.process,
       report.duration_ms && ` · ${formatTime(report.duration_ms)}`, ` · cudapool ${report.version}`));
 }
@@ -87,4 +92,5 @@ function optionsPanel() {
 
 document.title = `cudapool: ${report.process}`;
 setChildren(document.getElementById("page"),
-  verdict(), notices(), errorsPanel(), spaceViews(), sitesPanel(), poolsPanel(), detailPanels(), optionsPanel());
+  verdict(), notices(), errorsPanel(), spaceViews(), report.footprint.map(footprintPanel), sitesPanel(),
+  poolsPanel(), detailPanels(), optionsPanel());

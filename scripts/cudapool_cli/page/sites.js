@@ -12,8 +12,8 @@ const SITE_COLUMNS = [
 
 function sitesPanel() {
   const lists = [
-    ["Leaks", report.leaks], ["Peak", report.peak], ["Short-lived", report.churn],
-    ["Kept by libraries", report.kept], ["Suppressed", report.suppressed],
+    ["Leaks", report.leaks], ["Growing", report.growth], ["Peak", report.peak], ["Short-lived", report.churn],
+    ["Kept by libraries", report.kept], ["Suppressed", report.suppressed], ["Objects", report.objects],
   ].filter(([, sites]) => sites.length);
   if (!lists.length) return null;
 
@@ -68,9 +68,11 @@ function siteRow(site) {
   const notes = [
     through && `through ${through.name}`,
     site.scope && `scope ${site.scope}`,
+    site.bytes_per_second && `${formatSize(site.bytes_per_second)} a second`,
+    site.handle_of && `${site.handle_of} handles`,
     site.owner && `kept by ${site.owner}`,
     site.pattern && `matches ${site.pattern}`,
-    site.released_by_reset && "released by a device reset",
+    site.released_by_reset && "released only by its context's end",
   ].filter(Boolean);
   const memory = site.kind === site.space || site.kind === "device" ? site.where : `${site.where} ${site.kind}`;
   return { site, frames, lead, notes, memory };

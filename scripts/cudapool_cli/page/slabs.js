@@ -10,11 +10,13 @@ function poolsPanel() {
 
 function poolSection(pool) {
   const facts = [
-    pool.requests && `${formatShare(pool.hits, pool.requests)} of ${counted(pool.requests, "request")} reused memory`,
+    pool.requests && `${formatShare(pool.reuses ?? pool.hits, pool.requests)} of ${counted(pool.requests, "request")} reused memory`,
     counted(pool.driver_allocations, "driver allocation"),
     `${formatSize(pool.peak_reserved_bytes)} reserved at most`,
     pool.idle_bytes && `${formatSize(pool.idle_bytes)} idle`,
-    pool.estimated_saved_us > 0 && `an estimated ${formatTime(pool.estimated_saved_us / 1000)} saved`,
+    pool.estimated_saved_us > 0 && `an estimated ${pool.most_saved_us
+      ? `${formatTime(pool.least_saved_us / 1000)} to ${formatTime(pool.most_saved_us / 1000)}`
+      : formatTime(pool.estimated_saved_us / 1000)} saved`,
   ];
   const slabs = [...pool.slabs].sort((a, b) => b.bytes - a.bytes).slice(0, SLABS_DRAWN);
   const omitted = pool.slabs_omitted + pool.slabs.length - slabs.length;

@@ -1,4 +1,5 @@
-// Memory over time for one space and device: live, reserved and the limit.
+// Memory over time for one space and device: live, reserved and the limit, with what the largest sites
+// held throughout each interval stacked inside the live memory.
 
 const CHART = { height: 210, left: 66, right: 12, top: 22, bottom: 24 };
 
@@ -13,11 +14,24 @@ function timelinePanel(total) {
   const holder = html("div", { class: "chart" });
   new ResizeObserver(() => setChildren(holder, timelineChart(total, top, drawsLimit, holder.clientWidth)))
     .observe(holder);
+  const bands = bandsOf(total);
   const key = legend(
-    ["live", "Live"],
+    ...bands.map((band) => [band.name, band.label]),
+    ["live", bands.length ? "Other live memory" : "Live"],
     steps.some((step) => step.reserved_bytes) && ["reserved", "Reserved from the driver"],
     total.limit_bytes !== null && ["limit", `Limit ${formatSize(total.limit_bytes)}${drawsLimit ? "" : " (off the scale)"}`]);
   return panel("timeline", "Memory over time", key, holder);
+}
+
+function bandsOf(total) {
+  const times = report.history_times_ms;
+  let below = times.map(() => 0);
+  return report.history.filter((site) => site.where === total.where).slice(0, 6).map((site, index) => {
+    const lead = ownFrames(framesOf(site.stack))[0] ?? NO_STACK;
+    const floors = times.map((_, at) => site.floor_bytes[at] ?? 0);
+    below = below.map((bytes, at) => bytes + floors[at]);
+    return { name: `band${index}`, label: `${lead.name} ${lead.place}`, floors, tops: below };
+  });
 }
 
 function timelineChart(total, top, drawsLimit, width) {
@@ -36,6 +50,12 @@ function timelineChart(total, top, drawsLimit, width) {
       svg("path", { class: "outline", d: outline }));
   }
 
+  const bands = bandsOf(total);
+  const times = report.history_times_ms;
+  // Each is drawn from the floor, so the highest goes first.
+  const stacked = [...bands].reverse().map((band) => svg("path", { class: band.name,
+    d: `M${x(0)},${floor}${times.map((ms, at) => `H${x(ms).toFixed(1)}V${y(band.tops[at]).toFixed(1)}`).join("")}H${x(end)}V${floor}Z` }));
+
   const cursor = svg("line", { class: "cursor", y1: CHART.top, y2: floor, visibility: "hidden" });
   function follow(event) {
     const offset = event.clientX - event.currentTarget.getBoundingClientRect().left;
@@ -43,7 +63,8 @@ function timelineChart(total, top, drawsLimit, width) {
     const step = steps.findLast((each) => each.time_ms <= ms) ?? { live_bytes: 0, reserved_bytes: 0 };
     fill(cursor, { x1: x(ms), x2: x(ms), visibility: "visible" }, []);
     showTooltip(event, formatTime(ms), `Live ${formatSize(step.live_bytes)}`,
-      step.reserved_bytes && `Reserved ${formatSize(step.reserved_bytes)}`);
+      step.reserved_bytes && `Reserved ${formatSize(step.reserved_bytes)}`,
+      ...bands.map((band) => `${formatSize(band.floors[times.findLastIndex((at) => at <= ms)] ?? 0)} ${band.label}`));
   }
   function leave() {
     cursor.setAttribute("visibility", "hidden");
@@ -59,7 +80,7 @@ function timelineChart(total, top, drawsLimit, width) {
       svg("text", { x: CHART.left - 8, y: y(bytes) + 4, "text-anchor": "end" }, formatSize(bytes))]),
     ticks(end, timeTickStep(end, span / 90)).map((ms) =>
       svg("text", { x: x(ms), y: floor + 17, "text-anchor": x(ms) > width - 30 ? "end" : "middle" }, ms ? formatTime(ms) : "0")),
-    series("reserved"), series("live"),
+    series("reserved"), series("live"), stacked,
     drawsLimit && level("limit", total.limit_bytes),
     // The label sits above the plot, where no line can cross it.
     svg("line", { class: "peak", x1: peakX, x2: peakX, y1: 2, y2: y(total.peak_bytes) }),

@@ -1,5 +1,6 @@
 /* Programs that the library's output could harm: by a long report, or by where it is written. */
 #include "cudapool.h"
+#include "tests/distinct.h"
 #include "tests/preload/programs/device.h"
 
 #include <fcntl.h>
@@ -11,19 +12,15 @@
 
 enum { DEPTH = 16, BLOCK = 512 };
 
-static volatile int turn;
-
 /* Each path has a stack of its own. */
 static NOINLINE void leak_by_path(size_t path, int depth)
 {
     if (!depth) {
         allocate(BLOCK);
     } else if (path & 1) {
-        leak_by_path(path >> 1, depth - 1);
-        turn = 1;
+        DISTINCT(leak_by_path(path >> 1, depth - 1));
     } else {
-        leak_by_path(path >> 1, depth - 1);
-        turn = 2;
+        DISTINCT(leak_by_path(path >> 1, depth - 1));
     }
 }
 

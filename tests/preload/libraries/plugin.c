@@ -35,3 +35,10 @@ int plugin_allocate_by_lookup(size_t size)
     __typeof__(cudaMalloc) *allocate = plugin_look_up("cudaMalloc");
     return allocate ? (int)allocate(&block, size) : -1;
 }
+
+/* As a library makes a handle: two blocks, by two stacks. */
+int pluginCreate(void);
+int pluginCreate(void)
+{
+    return plugin_allocate(8 << 20) || plugin_allocate(1024);
+}

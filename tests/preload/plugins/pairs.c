@@ -1,9 +1,8 @@
 /* Allocates and frees through the shared runtime, by as many stacks as its caller likes. */
+#include "tests/distinct.h"
 #include "tests/sim/runtime/cudart.h"
 
 int pair_by_path(unsigned path, int depth);
-
-static volatile _Atomic int turn;
 
 /* Each bit of path chooses one of two call sites with equal frames. */
 __attribute__((noinline)) int pair_by_path(unsigned path, int depth)
@@ -13,11 +12,9 @@ __attribute__((noinline)) int pair_by_path(unsigned path, int depth)
     if (!depth)
         return cudaMalloc(&block, 512) || cudaFree(block);
     if (path & 1) {
-        result = pair_by_path(path >> 1, depth - 1);
-        turn = 1;
+        DISTINCT(result = pair_by_path(path >> 1, depth - 1));
     } else {
-        result = pair_by_path(path >> 1, depth - 1);
-        turn = 2;
+        DISTINCT(result = pair_by_path(path >> 1, depth - 1));
     }
     return result;
 }

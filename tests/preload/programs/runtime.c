@@ -36,6 +36,17 @@ __attribute__((destructor)) static void free_in_destructor(void)
         show("destructor", cudaFree(freed_by_destructor));
 }
 
+static void clear_late(void)
+{
+    show("late", cudaMemset(freed_late, 0, 1));
+}
+
+SCENARIO(late_use)
+{
+    MUST(atexit(clear_late));
+    MUST(cudaMalloc(&freed_late, 2000));
+}
+
 /* Handlers run in reverse: free_early, the runtime's own shutdown, and then free_late. */
 SCENARIO(exit_handlers)
 {

@@ -8,7 +8,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { MOST_SCENARIOS = 64, MOST_THREADS = 32, FAILED = 70 };
+enum { MOST_SCENARIOS = 64, MOST_THREADS = 64, FAILED = 70 };
 
 static struct {
     const char *name;

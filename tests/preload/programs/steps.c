@@ -30,7 +30,7 @@ static long long step_reset(size_t ordinal)
     return try_gpu((int)ordinal);
 }
 
-/* Memory that the library cannot see, as another process's is. */
+/* Memory that the library cannot see. */
 static long long step_hog(size_t size)
 {
     __typeof__(cuMemAlloc) *unseen = cudasim_private_lookup("cuMemAlloc", CUDA_VERSION);

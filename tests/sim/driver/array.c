@@ -110,3 +110,21 @@ CUresult cuMipmappedArrayDestroy(CUmipmappedArray mipmap)
     SIM_ENTER(SIM_NO_FAULT | SIM_NO_CAPTURE);
     return sim_object_destroy(mipmap, SIM_MIPMAP);
 }
+
+/* Handles are small numbers, as the driver's are. */
+CUresult cuTexObjectCreate(CUtexObject *texture, const CUDA_RESOURCE_DESC *resource,
+                           const CUDA_TEXTURE_DESC *sampling, const CUDA_RESOURCE_VIEW_DESC *view)
+{
+    static CUtexObject last;
+    SIM_ENTER(SIM_HEALTHY);
+    SIM_REQUIRE(texture && resource && sampling && !view);
+    *texture = ++last;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuTexObjectDestroy(CUtexObject texture)
+{
+    SIM_ENTER(SIM_HEALTHY);
+    SIM_REQUIRE(texture);
+    return CUDA_SUCCESS;
+}

@@ -44,6 +44,7 @@ static void read_settings(void)
     uint64_t devices = read_number("CUDASIM_DEVICES", 1);
     settings.devices = devices < SIM_MAX_DEVICES ? (int)devices : SIM_MAX_DEVICES;
     settings.memory = read_number("CUDASIM_MEMORY", (uint64_t)16 << 30);
+    settings.neighbour = read_number("CUDASIM_NEIGHBOUR", 0);
     settings.version = (int)read_number("CUDASIM_DRIVER_VERSION", 13000);
     settings.fail_call = read_number("CUDASIM_FAIL_CALL", 0);
     settings.fail_code = (CUresult)read_number("CUDASIM_FAIL_CODE", CUDA_ERROR_UNKNOWN);

@@ -13,7 +13,7 @@ enum { SIM_MAX_DEVICES = 16 };
 
 struct sim_settings {
     int devices;
-    size_t memory;
+    size_t memory, neighbour;
     int version;
     uint64_t fail_call;
     CUresult fail_code;

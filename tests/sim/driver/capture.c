@@ -250,6 +250,20 @@ CUresult sim_graph_launch(CUgraphExec executable, CUstream stream)
     return CUDA_SUCCESS;
 }
 
+CUresult cuDeviceGetGraphMemAttribute(CUdevice device, CUgraphMem_attribute attribute, void *value)
+{
+    SIM_ENTER(SIM_NO_CAPTURE);
+    SIM_REQUIRE(value && attribute == CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT);
+    uint64_t bytes = 0;
+    for (const struct sim_allocation *each = sim_object_first(SIM_ALLOCATION); each;
+         each = sim_object_next(each))
+        if (each->home.kind == SIM_GRAPH_MEMORY && each->home.device == device &&
+            each->span.base == each->region->span.base)
+            bytes += each->region->charged;
+    *(uint64_t *)value = bytes;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuGraphDestroy(CUgraph graph)
 {
     SIM_ENTER(SIM_DRIVER);

@@ -72,7 +72,8 @@ static void end(CUcontext context)
     if (!context->alive)
         return;
     if (context->root == context)
-        sim_device_refund(context->device, CUDASIM_CONTEXT_BYTES + context->stack_bytes);
+        sim_device_refund(context->device,
+                          CUDASIM_CONTEXT_BYTES + context->stack_bytes + context->stream_bytes);
     for (CUcontext other = contexts; other < contexts + MAX_CONTEXTS; other++) {
         other->visitors &= ~bit_of(context);
         if (other->alive && (other == context || other->root == context)) {
@@ -109,6 +110,7 @@ CUresult sim_context_reserve_stack(CUcontext context, size_t bytes)
     if (bytes > root->stack_bytes) {
         SIM_TRY(sim_device_charge(root->device, bytes - root->stack_bytes));
         root->stack_bytes = bytes;
+        root->stack_limit = bytes / RESIDENT_THREADS;
     }
     return CUDA_SUCCESS;
 }

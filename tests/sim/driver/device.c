@@ -1,7 +1,9 @@
 #include "device.h"
 
+#include "../cudasim.h"
 #include "call.h"
 #include "context.h"
+#include "mempool.h"
 
 #include <stdio.h>
 
@@ -15,7 +17,7 @@ CUresult sim_device_check(CUdevice device)
 
 CUresult sim_device_charge(CUdevice device, size_t bytes)
 {
-    if (bytes > sim_settings()->memory - used[device])
+    if (bytes > sim_settings()->memory - sim_settings()->neighbour - used[device])
         return CUDA_ERROR_OUT_OF_MEMORY;
     used[device] += bytes;
     return CUDA_SUCCESS;
@@ -24,6 +26,23 @@ CUresult sim_device_charge(CUdevice device, size_t bytes)
 void sim_device_refund(CUdevice device, size_t bytes)
 {
     used[device] -= bytes;
+}
+
+size_t cudasim_process_bytes(int device)
+{
+    pthread_mutex_lock(&sim_lock);
+    size_t bytes = used[device] + sim_mempool_spare(device);
+    pthread_mutex_unlock(&sim_lock);
+    return bytes;
+}
+
+CUresult cuDeviceGetPCIBusId(char *id, int length, CUdevice device)
+{
+    SIM_ENTER(SIM_DRIVER);
+    SIM_REQUIRE(id && length > 0);
+    SIM_TRY(sim_device_check(device));
+    snprintf(id, (size_t)length, "0000:%02x:00.0", device);
+    return CUDA_SUCCESS;
 }
 
 CUresult cuDeviceGetCount(int *count)
@@ -105,7 +124,8 @@ CUresult cuMemGetInfo(size_t *free_bytes, size_t *total_bytes)
 {
     SIM_ENTER(SIM_HEALTHY);
     if (free_bytes)
-        *free_bytes = sim_settings()->memory - used[sim_current()->device];
+        *free_bytes =
+            sim_settings()->memory - sim_settings()->neighbour - used[sim_current()->device];
     if (total_bytes)
         *total_bytes = sim_settings()->memory;
     return CUDA_SUCCESS;

@@ -64,6 +64,17 @@ static void catch_up(CUmemoryPool pool)
     pool->synchronizations = synchronizations;
 }
 
+size_t sim_mempool_spare(CUdevice device)
+{
+    size_t bytes = 0;
+    for (CUmemoryPool pool = sim_object_first(SIM_POOL); pool; pool = sim_object_next(pool)) {
+        catch_up(pool);
+        bytes +=
+            pool->kind == SIM_ASYNC && pool->device == device ? pool->reserved - pool->used : 0;
+    }
+    return bytes;
+}
+
 void sim_mempool_use(CUmemoryPool pool, int64_t bytes)
 {
     if (!sim_object_find(pool, SIM_POOL))
@@ -127,7 +138,7 @@ CUresult cuMemPoolTrimTo(CUmemoryPool pool, size_t bytes_to_keep)
 
 CUresult cuMemPoolGetAttribute(CUmemoryPool pool, CUmemPool_attribute attribute, void *value)
 {
-    SIM_ENTER(SIM_DRIVER);
+    SIM_ENTER(SIM_NO_CAPTURE);
     SIM_REQUIRE(sim_object_find(pool, SIM_POOL) && value);
     catch_up(pool);
     const uint64_t *field = attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT ? &pool->reserved

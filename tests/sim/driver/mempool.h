@@ -17,6 +17,9 @@ struct CUmemPoolHandle_st {
 
 CUresult sim_mempool_default(CUmemoryPool *pool, CUdevice device);
 
+/* What the device's pools keep beyond their blocks. */
+size_t sim_mempool_spare(CUdevice device);
+
 /* The program has allocated from the pool, or with negative bytes freed. */
 void sim_mempool_use(CUmemoryPool pool, int64_t bytes);
 

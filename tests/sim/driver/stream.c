@@ -1,8 +1,11 @@
 #include "stream.h"
 
+#include "../cudasim.h"
 #include "call.h"
 #include "capture.h"
 #include "context.h"
+#include "device.h"
+#include "region.h"
 
 CUresult sim_stream_new(CUstream *result, CUcontext context, enum sim_role role)
 {
@@ -71,6 +74,12 @@ CUresult sim_stream_wait(CUstream stream)
 static CUresult create_stream(CUstream *stream, unsigned flags)
 {
     SIM_REQUIRE(stream && flags <= CU_STREAM_NON_BLOCKING);
+    CUcontext root = sim_current()->root;
+    if (root->streams >= CUDASIM_FREE_STREAMS + root->stream_bytes / CUDASIM_STREAM_BYTES) {
+        SIM_TRY(sim_device_charge(root->device, SIM_PAGE));
+        root->stream_bytes += SIM_PAGE;
+    }
+    root->streams++;
     return sim_stream_new(stream, sim_current(), flags ? SIM_NON_BLOCKING : SIM_BLOCKING);
 }
 
@@ -90,6 +99,8 @@ CUresult cuStreamCreateWithPriority(CUstream *stream, unsigned flags, int priori
 CUresult cuStreamDestroy(CUstream stream)
 {
     SIM_ENTER(SIM_DRIVER);
+    if (sim_object_find(stream, SIM_STREAM) && stream->object.owner->root->streams)
+        stream->object.owner->root->streams--;
     return sim_object_destroy(stream, SIM_STREAM);
 }
 

@@ -103,6 +103,17 @@ CUresult cuMemRelease(CUmemGenericAllocationHandle handle)
     return CUDA_SUCCESS;
 }
 
+/* The descriptor holds no memory here. The driver too leaves that out of the process's figure. */
+CUresult cuMemExportToShareableHandle(void *descriptor, CUmemGenericAllocationHandle handle,
+                                      CUmemAllocationHandleType type, unsigned long long flags)
+{
+    SIM_ENTER(SIM_DRIVER);
+    SIM_REQUIRE(descriptor && find_physical(handle) &&
+                type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR && !flags);
+    *(int *)descriptor = open("/dev/null", O_RDWR | O_CLOEXEC);
+    return CUDA_SUCCESS;
+}
+
 CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle *handle, void *address)
 {
     SIM_ENTER(SIM_DRIVER);

@@ -24,6 +24,7 @@
     X(cuCtxSetCurrent, 4000)            \
     X(cuCtxGetDevice, 2000)             \
     X(cuMemAlloc, 3020)                 \
+    X(cuMemsetD8, 3020)                 \
     X(cuMemFree, 3020)                  \
     X(cuGLRegisterBufferObject, 2000)   \
     X(cuGLUnregisterBufferObject, 2000) \
@@ -187,6 +188,12 @@ cudaError_t cudaMalloc(void **pointer, size_t size)
 cudaError_t cudaFree(void *pointer)
 {
     return IN_CONTEXT(driver.cuMemFree((uintptr_t)pointer));
+}
+
+/* A call that names a block and does not free it. */
+cudaError_t cudaMemset(void *pointer, int value, size_t size)
+{
+    return IN_CONTEXT(driver.cuMemsetD8((uintptr_t)pointer, (unsigned char)value, size));
 }
 
 cudaError_t cudaGLRegisterBufferObject(unsigned buffer)

@@ -96,7 +96,12 @@ class Explanations(Case):
         self.assert_cause(self.explain("device=800M device=400M"), "own use", "800 MiB", "holders")
 
     def test_held_elsewhere(self):
-        self.assert_cause(self.explain("hog=800M device=400M"), "held elsewhere", "nvidia-smi")
+        env = {**SMALL_GPU, "CUDASIM_NEIGHBOUR": "800M"}
+        result = self.steps("device=400M", REPORT="none", env=env)
+        self.assert_cause(result, "held elsewhere", "nvidia-smi")
+
+    def test_own_memory_that_is_unexplained(self):
+        self.assert_cause(self.explain("hog=800M device=400M"), "own use", "800 MiB  unexplained")
 
     def test_host_memory(self):
         self.assert_cause(self.explain("pinned=1000000G"), "host memory", "pin")

@@ -1,0 +1,165 @@
+#include "interpose/state/objects.h"
+
+#include "interpose/base/process.h"
+#include "interpose/state/scopes.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+
+enum { HAS_ALIASES = 1 }; /* in an object's flags */
+
+/* The signal that would announce input, which nobody asks of these files. */
+enum { DESCRIPTOR_MARK = 63 };
+
+struct alias {
+    uint64_t key;
+    struct block *object;
+    UT_hash_handle hh;
+};
+
+GUARDED static struct alias *aliases;
+
+LOCKED static void drop_aliases(const struct block *object)
+{
+    struct alias *alias, *next;
+    if (!(object->flags & HAS_ALIASES))
+        return;
+    HASH_ITER(hh, aliases, alias, next) {
+        if (alias->object != object)
+            continue;
+        // NOLINTNEXTLINE(clang-analyzer-*): the table moves on to the next alias
+        HASH_DELETE(hh, aliases, alias);
+        free(alias);
+    }
+}
+
+void alias_add(uint64_t key, struct block *object)
+{
+    struct alias *alias;
+    HASH_FIND(hh, aliases, &key, sizeof key, alias);
+    if (!alias && (alias = calloc(1, sizeof *alias))) {
+        alias->key = key;
+        HASH_ADD(hh, aliases, key, sizeof key, alias);
+    }
+    if (alias && alias->hh.tbl) {
+        alias->object = object;
+        object->flags |= HAS_ALIASES;
+    } else {
+        free(alias);
+    }
+}
+
+struct block *alias_find(uint64_t key)
+{
+    struct alias *alias;
+    HASH_FIND(hh, aliases, &key, sizeof key, alias);
+    return alias ? alias->object : NULL;
+}
+
+uint64_t object_remove(struct block *object)
+{
+    if (!object)
+        return 0;
+    uint64_t size = object->size;
+    drop_aliases(object);
+    tracker_remove(&state.objects, object, &stack_none, process_time_ms());
+    return size;
+}
+
+uint64_t object_end(uint64_t key)
+{
+    state_lock();
+    uint64_t size = object_remove(object_under(key));
+    state_unlock();
+    return size;
+}
+
+struct block *object_add(uint64_t key, const struct request *request)
+{
+    object_remove(object_under(key));
+    struct origin origin = {
+        request->stack,  scope_name(this_thread.scope), request->context, request->kind,
+        request->device, request->size_unknown,         &this_thread};
+    return tracker_add(&state.objects, key, request->size, &origin, process_time_ms());
+}
+
+void object_grow(struct block *object, int64_t bytes)
+{
+    if (object && bytes)
+        tracker_resize(
+            object,
+            bytes < 0 && (uint64_t)-bytes > object->size ? 0 : object->size + (uint64_t)bytes,
+            process_time_ms());
+}
+
+void object_explain(struct block *object, int64_t bytes)
+{
+    if (!object)
+        return;
+    uint64_t before = object->size;
+    object_grow(object, bytes);
+    state.devices[object->site->origin.device].remainder -= (int64_t)(object->size - before);
+}
+
+struct block *object_of_context(struct context *context, enum kind kind, struct stack *stack)
+{
+    uint64_t key = object_key(kind, (uintptr_t)context);
+    struct block *object = object_under(key);
+    if (object || !context->handle)
+        return object;
+    return object_add(
+        key, &(struct request){
+                 .kind = kind, .device = context->device, .context = context, .stack = stack});
+}
+
+void objects_forget(const struct context *context)
+{
+    for (struct block *object = tracker_next(&state.objects, NULL), *next; object; object = next) {
+        next = tracker_next(&state.objects, object);
+        if (object->site->origin.context != context)
+            continue;
+        drop_aliases(object);
+        if (object->site->origin.kind >= KIND_CONTEXT)
+            tracker_remove(&state.objects, object, &stack_none, process_time_ms());
+        /* The runtime's own exit handler is no reset. */
+        else if (!process_is_exiting)
+            tracker_remove_reset(&state.objects, object, process_time_ms());
+    }
+}
+
+void descriptor_mark(int descriptor)
+{
+    (void)fcntl(descriptor, F_SETSIG, DESCRIPTOR_MARK);
+}
+
+void descriptors_sweep(void)
+{
+    enum { BATCH = 64 };
+    uint64_t after = 0;
+    for (size_t count = BATCH; count == BATCH;) {
+        struct {
+            uint64_t key, serial;
+        } open[BATCH];
+        count = 0;
+        state_lock();
+        bool has_any = false;
+        for (int device = 0; device < MAX_DEVICES; device++)
+            has_any |= state.objects.accounts[device][KIND_EXPORT].live.blocks > 0;
+        for (struct block *object = NULL;
+             has_any && count < BATCH && (object = tracker_next(&state.objects, object));)
+            if (object->site->origin.kind == KIND_EXPORT && object->serial > after) {
+                open[count].key = object->key;
+                open[count++].serial = after = object->serial;
+            }
+        state_unlock();
+        for (size_t i = 0; i < count; i++) {
+            if (fcntl((int)open[i].key, F_GETSIG) == DESCRIPTOR_MARK)
+                continue;
+            state_lock();
+            struct block *object = object_under(open[i].key);
+            if (object && object->serial == open[i].serial)
+                object_remove(object);
+            state_unlock();
+        }
+    }
+}

@@ -1,0 +1,201 @@
+#include "report/leaks.h"
+
+#include "report/io/strings.h"
+#include "report/rows.h"
+#include "report/symbols/known.h"
+
+enum { SHOWN_FRAMES = 5, MAX_HANDLE_PLACES = 64 };
+
+struct lists {
+    struct snapshot *snapshot;
+    const struct suppression *suppressions;
+    struct site_list leaks, kept, suppressed, objects, growth;
+    /* A handle is many blocks and objects, from several stacks. */
+    unsigned handle_count;
+    struct site_row handles[MAX_HANDLE_PLACES];
+};
+
+/* As suppressions_match, but each frame meets the patterns only once in a report. */
+static const char *first_suppression(const struct suppression *list,
+                                     const struct resolved_stack *resolved)
+{
+    if (!list || !resolved->count)
+        return suppressions_match(list, resolved);
+    const char *first = NULL;
+    for (unsigned i = 0; i < resolved->count; i++) {
+        struct frame *frame = (struct frame *)resolved->frames[i];
+        if (!frame->is_matched)
+            frame->pattern =
+                suppressions_match(list, &(struct resolved_stack){1, resolved->frames + i});
+        frame->is_matched = true;
+        if (!frame->pattern)
+            continue;
+        const struct suppression *each = list;
+        while (each->pattern != first && each->pattern != frame->pattern)
+            each = each->next;
+        first = each->pattern;
+    }
+    return first;
+}
+
+static const char *suppression_of(const struct lists *lists, const struct site_row *row)
+{
+    return first_suppression(lists->suppressions, &row->resolved)
+               ?: suppressions_match_call(lists->suppressions, row->origin.kind);
+}
+
+static const char *owner_of(const struct lists *lists, const struct site_row *row)
+{
+    return owner_of_stack(row->resolved.frames, row->resolved.count, row->origin.kind,
+                          lists->snapshot->pytorch_caches);
+}
+
+static void add_leak(struct lists *lists, struct site_row row)
+{
+    row.exempted_by = suppression_of(lists, &row);
+    rows_add(row.exempted_by ? &lists->suppressed : &lists->leaks, row);
+    if (!row.exempted_by) {
+        lists->snapshot->leaked.bytes += row.amount.bytes;
+        lists->snapshot->leaked.blocks += row.amount.blocks;
+    }
+}
+
+/* ---- Libraries' handles ---- */
+
+static const struct frame *lead_of(const struct site_row *row)
+{
+    return row->resolved.frames[resolved_lead(&row->resolved)];
+}
+
+/* The handles made on this line or, with in_function, anywhere in its function. */
+static struct site_row *find_handles(struct lists *lists, const struct site_row *row,
+                                     const char *owner, bool in_function)
+{
+    for (struct site_row *known = lists->handles; known < lists->handles + lists->handle_count;
+         known++)
+        if (same_text(known->handle_of, owner) && known->origin.device == row->origin.device &&
+            (frame_equal(lead_of(known), lead_of(row)) ||
+             (in_function && lead_of(row)->function &&
+              same_text(lead_of(known)->function, lead_of(row)->function))))
+            return known;
+    return NULL;
+}
+
+static void note_handles(struct lists *lists, struct site_copy *sites)
+{
+    for (struct site_copy *site = sites; site; site = site->next) {
+        if (!site->repeats || !(site->live.blocks + site->reset.blocks))
+            continue;
+        struct site_row row = row_of(lists->snapshot, site, (struct amount){0});
+        row.handle_of = owner_of(lists, &row);
+        if (!row.handle_of || !stack_makes_handle(row.resolved.frames, row.resolved.count))
+            continue;
+        struct site_row *known = find_handles(lists, &row, row.handle_of, false);
+        if (!known && lists->handle_count < MAX_HANDLE_PLACES) {
+            row.origin.kind = KIND_DEVICE;
+            row.origin.scope = NULL;
+            row.released_by_reset = !site->live.blocks;
+            row.amount.blocks = UINT64_MAX;
+            *(known = &lists->handles[lists->handle_count++]) = row;
+        }
+        /* Each handle has at least one thing from each stack that makes it. */
+        if (known && site->held_blocks < known->amount.blocks)
+            known->amount.blocks = site->held_blocks;
+    }
+}
+
+/* True if the row is a part of leaked handles, to which it has been added. */
+static bool join_handles(struct lists *lists, const struct site_copy *site,
+                         const struct site_row *row)
+{
+    struct site_row *known = site->held_blocks > 1 && row->resolved.count
+                                 ? find_handles(lists, row, row->exempted_by, false)
+                                       ?: find_handles(lists, row, row->exempted_by, true)
+                                 : NULL;
+    if (!known || site->held_blocks < known->amount.blocks)
+        return false;
+    enum space space = space_of(row->origin.kind);
+    known->amount.bytes += space == SPACE_GPU || space == SPACE_OBJECT ? row->amount.bytes : 0;
+    return true;
+}
+
+/* ---- Sites ---- */
+
+static bool is_leaked_object(const struct lists *lists, const struct site_copy *site,
+                             const struct site_row *row)
+{
+    if (!site->repeats || row->exempted_by)
+        return false;
+    /* Compilers such as Triton's and CuPy's keep each kernel that they have loaded. */
+    if (row->origin.kind == KIND_MODULE)
+        return !stack_is_in_package(row->resolved.frames, row->resolved.count);
+    /* A graph's allocation takes memory only once the graph has run. */
+    for (const struct footprint_row *seen = lists->snapshot->footprints; seen; seen = seen->next)
+        if (row->origin.kind == KIND_GRAPH_MEMORY && seen->device == row->origin.device)
+            return 2 * (seen->peak.parts[PART_GRAPH_MEMORY] + seen->end.parts[PART_GRAPH_MEMORY]) >=
+                   row->amount.bytes;
+    return true;
+}
+
+static void judge_held(struct lists *lists, struct site_copy *site, bool by_reset)
+{
+    struct amount amount = by_reset ? site->reset : site->live;
+    bool is_object = kind_is_object(site->origin.kind);
+    if (!amount.blocks || site->origin.kind > KIND_CONTEXT)
+        return;
+    struct site_row row = row_of(lists->snapshot, site, amount);
+    row.released_by_reset = by_reset;
+    row.exempted_by = owner_of(lists, &row);
+    if (row.exempted_by && join_handles(lists, site, &row))
+        return;
+    if (is_object ? is_leaked_object(lists, site, &row) : !row.exempted_by)
+        add_leak(lists, row);
+    else
+        rows_add(is_object ? &lists->objects : &lists->kept, row);
+}
+
+/* A cache's segments say nothing of what is in them, so its growth is not judged. */
+static void judge_growth(struct lists *lists, struct site_copy *site)
+{
+    if (!site->growth.amount.bytes || site->origin.kind > KIND_CONTEXT)
+        return;
+    struct site_row row = row_of(lists->snapshot, site, site->growth.amount);
+    const struct resolved_stack *stack = &row.resolved;
+    bool is_cached = owner_of(lists, &row) ? !stack_makes_handle(stack->frames, stack->count)
+                                           : row.origin.kind == KIND_MODULE &&
+                                                 stack_is_in_package(stack->frames, stack->count);
+    if (is_cached || suppression_of(lists, &row))
+        return;
+    row.key = resolved_own_part(stack, SHOWN_FRAMES);
+    row.origin.scope = NULL;
+    row.duration_ms = site->growth.duration_ms;
+    rows_add(&lists->growth, row);
+}
+
+void leaks_judge(struct snapshot *snapshot, const struct suppression *suppressions)
+{
+    struct lists lists = {.snapshot = snapshot, .suppressions = suppressions};
+    struct site_copy *const all[] = {snapshot->sites, snapshot->object_sites};
+    for (int i = 0; i < 2; i++)
+        note_handles(&lists, all[i]);
+    for (int i = 0; i < 2; i++)
+        for (struct site_copy *site = all[i]; site; site = site->next) {
+            judge_held(&lists, site, false);
+            judge_held(&lists, site, true);
+            judge_growth(&lists, site);
+        }
+    for (unsigned i = 0; i < lists.handle_count; i++)
+        add_leak(&lists, lists.handles[i]);
+    snapshot->leaks = rows_by_bytes(&lists.leaks);
+    snapshot->kept = rows_by_bytes(&lists.kept);
+    snapshot->suppressed = rows_by_bytes(&lists.suppressed);
+    snapshot->objects = rows_by_bytes(&lists.objects);
+    snapshot->growth = rows_by_bytes(&lists.growth);
+    struct site_list by_line = {0};
+    for (const struct site_row *leak = snapshot->leaks; leak; leak = leak->next) {
+        struct site_row row = *leak;
+        row.key = resolved_own_part(&row.resolved, SHOWN_FRAMES);
+        rows_add(&by_line, row);
+    }
+    snapshot->leaks_by_line = rows_by_bytes(&by_line);
+}
