@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 /* Samples that the program waits for may take this long, and one part in so many of the run. */
-enum { ALLOWANCE_NS = 400000000, TIME_SHARE = 200 };
+enum { ALLOWANCE_NS = 150000000, TIME_SHARE = 200 };
 
 enum { PEAK_PRECISION = 128, END_PATIENCE_MS = 200, LARGEST_CONTEXT = 1 << 30 };
 
@@ -190,6 +190,10 @@ static bool sample(int number, bool asks_driver, bool may_use_context, int64_t *
         refresh_pools_relocking(number);
     struct footprint footprint = known_parts(number);
     is_good = is_good && is_quiet(number) && held == *held_bytes(number);
+    if (is_good && device->unmeasured_key && device->nvml_pid) {
+        objects_settle(number, (int64_t)(bytes - footprint_sum(&footprint)) - device->remainder);
+        footprint = known_parts(number);
+    }
     if (is_good)
         device->remainder = *remainder = (int64_t)(bytes - footprint_sum(&footprint));
     publish(number, footprint);
@@ -204,6 +208,11 @@ static bool sample(int number, bool asks_driver, bool may_use_context, int64_t *
 void sample_device(int device)
 {
     sample(device, true, false, &(int64_t){0});
+}
+
+void sample_again(int device)
+{
+    sample(device, false, false, &(int64_t){0});
 }
 
 void sample_all_devices(void)

@@ -28,6 +28,9 @@ void sampling_after_context(struct context_gauge *gauge, struct context *context
 void sample_device(int device);
 void sample_all_devices(void);
 
+/* Divides the last total anew, once more of it is explained. */
+void sample_again(int device);
+
 /* After the driver has served an allocation: samples if this may be a new peak. */
 void sample_if_grown(int device);
 

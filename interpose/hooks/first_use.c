@@ -39,7 +39,7 @@ static bool is_first_use(uint64_t key)
 
 /* Gives new memory to the stacks if their limit has changed, then to a heap that is due, and the
  * rest to the object behind handle. */
-static void attribute(struct context *context, uint64_t handle, int64_t bytes)
+static void attribute(struct context *context, uint64_t handle, int64_t bytes, bool is_measured)
 {
     size_t stack_limit = 0;
     bool has_limit = driver.cuCtxGetLimit(&stack_limit, CU_LIMIT_STACK_SIZE) == CUDA_SUCCESS;
@@ -60,9 +60,13 @@ static void attribute(struct context *context, uint64_t handle, int64_t bytes)
             object_explain(object_of_context(context, KIND_CONTEXT, stack),
                            bytes + (int64_t)owner->size);
     }
-    object_explain(owner ? owner : object_of_context(context, KIND_CODE, &stack_none), bytes);
+    owner = owner ? owner : object_of_context(context, KIND_CODE, &stack_none);
+    object_explain(owner, bytes);
+    if (!is_measured)
+        object_defer(owner);
     state_unlock();
-    sample_device(context->device);
+    if (is_measured)
+        sample_again(context->device);
 }
 
 static CUresult call_measured(struct call *call, uint64_t handle)
@@ -71,8 +75,9 @@ static CUresult call_measured(struct call *call, uint64_t handle)
     struct gauge gauge = gauge_start(context);
     CUresult result = call_retrying(call);
     int64_t bytes;
-    if (gauge_stop(&gauge, &bytes) && (bytes > 0 || (bytes && !handle)))
-        attribute(context, handle, bytes);
+    bool is_measured = gauge_stop(&gauge, &bytes);
+    if (is_measured ? bytes > 0 || (bytes && !handle) : context != NULL)
+        attribute(context, handle, bytes, is_measured);
     return result;
 }
 

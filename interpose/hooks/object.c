@@ -66,6 +66,7 @@ LOCKED static void estimate(struct block *object, struct context *context, bool 
     int64_t bytes = live.blocks > 1 ? (int64_t)(live.bytes / (live.blocks - 1)) : 0;
     if (is_new_memory) {
         object_grow(object, bytes);
+        object_defer(object);
         return;
     }
     struct block *spare = object_under(object_key(KIND_SPARE, (uintptr_t)context));
@@ -100,6 +101,8 @@ CUresult hook_create(struct call *call)
     else if (object && context && hook->is_measured)
         estimate(object, context, is_new_memory);
     state_unlock();
+    if (context && bytes)
+        sample_again(context->device);
     return result;
 }
 

@@ -11,6 +11,8 @@ enum { HAS_ALIASES = 1 }; /* in an object's flags */
 /* The signal that would announce input, which nobody asks of these files. */
 enum { DESCRIPTOR_MARK = 63 };
 
+enum { MAX_CORRECTED = 4096 };
+
 struct alias {
     uint64_t key;
     struct block *object;
@@ -99,6 +101,26 @@ void object_explain(struct block *object, int64_t bytes)
     uint64_t before = object->size;
     object_grow(object, bytes);
     state.devices[object->site->origin.device].remainder -= (int64_t)(object->size - before);
+}
+
+void object_defer(const struct block *object)
+{
+    if (object)
+        state.devices[object->site->origin.device].unmeasured_key = object->key;
+}
+
+void objects_settle(int device, int64_t bytes)
+{
+    struct block *object = object_under(state.devices[device].unmeasured_key);
+    const struct site *site = object ? object->site : NULL;
+    state.devices[device].unmeasured_key = 0;
+    /* What the estimates had too much comes off the site's newest objects. */
+    for (int left = MAX_CORRECTED; object && bytes && left; object = object->hh.prev, left--) {
+        uint64_t before = object->size;
+        if (object->site == site && object_under(object->key))
+            object_grow(object, bytes);
+        bytes -= (int64_t)(object->size - before);
+    }
 }
 
 struct block *object_of_context(struct context *context, enum kind kind, struct stack *stack)

@@ -27,6 +27,11 @@ LOCKED void object_grow(struct block *object, int64_t bytes);
 /* The same for bytes that a sample has shown, and that the device's remainder still holds. */
 LOCKED void object_explain(struct block *object, int64_t bytes);
 
+/* The call that made or used it could not be measured. What the next sample cannot otherwise
+ * explain is its. object may be NULL. */
+LOCKED void object_defer(const struct block *object);
+LOCKED void objects_settle(int device, int64_t bytes);
+
 /* The context's one record of this kind, made under stack if there is none. May be NULL. */
 LOCKED struct block *object_of_context(struct context *context, enum kind kind,
                                        struct stack *stack);

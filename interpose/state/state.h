@@ -80,6 +80,7 @@ struct device {
     GUARDED uint64_t driver_pool_bytes, graph_bytes; /* as the driver last said */
     GUARDED int64_t remainder;          /* the last total, less all that is accounted for */
     GUARDED uint64_t next_sample_bytes; /* held_bytes past this may be a new peak */
+    GUARDED uint64_t unmeasured_key;    /* the object that the next sample settles */
     struct footprint peak, latest;
     enum basis basis;
     void *_Atomic nvml;

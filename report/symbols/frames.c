@@ -25,8 +25,11 @@ static void add_native(struct builder *builder, const struct stack *stack, unsig
     for (unsigned i = 0; i < stack->native_depth && calls < depth; i++) {
         struct module *module = stack->modules[i];
         if (!i || module != stack->modules[i - 1]) {
-            if (stack->python_depth && module_is_interpreter(module))
-                return;
+            if (stack->python_depth && module_is_interpreter(module)) {
+                if (!(i = module_resumes_at(stack->modules, i, stack->native_depth)))
+                    return;
+                module = stack->modules[i];
+            }
             is_hidden = module_is_hidden(module);
         }
         if (is_hidden)

@@ -348,3 +348,15 @@ bool stack_is_in_package(const struct frame *const *frames, unsigned count)
             return contains(frames[i]->file, "-packages/");
     return false;
 }
+
+unsigned module_resumes_at(struct module *const *modules, unsigned index, unsigned count)
+{
+    enum { LONGEST_GLUE = 6 };
+    const struct module *inner = index ? modules[index - 1] : NULL;
+    if (!inner || !contains(inner->path, "/cupy/cuda/memory."))
+        return 0;
+    for (unsigned i = index; i < count && i <= index + LONGEST_GLUE; i++)
+        if (!module_is_interpreter(modules[i]))
+            return modules[i] == inner ? i : 0;
+    return 0;
+}

@@ -36,3 +36,7 @@ enum runtime_role frame_role(const struct frame *frame);
 
 /* Whether the innermost Python frame is in an installed package. */
 bool stack_is_in_package(const struct frame *const *frames, unsigned count);
+
+/* CuPy's pool reaches its allocation through the interpreter's glue, with no Python frame between.
+ * Given the first of those frames, this is the index at which it goes on, or 0. */
+unsigned module_resumes_at(struct module *const *modules, unsigned index, unsigned count);

@@ -101,8 +101,7 @@ static void libraries()
     repeat(40, [] {
         CUlibrary library;
         CUkernel kernel;
-        CHECK(cuLibraryLoadData(&library, PTX, nullptr, nullptr, 0, nullptr, nullptr,
-                                0)); // @libraries
+        CHECK(cuLibraryLoadData(&library, PTX, {}, {}, 0, {}, {}, 0)); // @libraries
         CHECK(cuLibraryGetKernel(&kernel, library, "touch"));
         CHECK(cuLaunchKernel(CUfunction(kernel), 1, 1, 1, 1, 1, 1, 0, stream, nullptr, nullptr));
     });
