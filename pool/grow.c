@@ -74,6 +74,8 @@ static uint64_t generous_slab(const struct pool *pool, struct fit fit)
         most = MAX_GROWTH * group->growth_bytes;
     if (most > left)
         most = left;
+    if (pool->growth_cap && most > pool->growth_cap)
+        most = pool->growth_cap;
     if (pool->starts_small)
         most = own_bytes_up_to(pool, most);
     return most <= fit.size ? fit.size : most - most % fit.size;

@@ -48,6 +48,16 @@ void policy_shape_pinned(struct pool_group *group, const struct pool_settings *s
 uint64_t policy_reserve_initial(struct pool *pool, const struct pool_settings *settings,
                                 uint64_t capacity);
 
+/* What the program has given the GPU to do lately. */
+enum policy_load { LOAD_NONE, LOAD_ONE_STREAM, LOAD_CONCURRENT };
+
+/* Freed blocks rest until the GPU has passed an event. This is how many bytes share one. Blocks
+ * that come back late scatter the live ones, and an event across busy streams slows them. */
+uint64_t policy_batch_bytes(enum policy_load load);
+
+/* Whether to wait for resting blocks in place of growing to reserved_bytes. */
+bool policy_prefers_wait(enum policy_load load, uint64_t reserved_bytes, uint64_t peak_live_bytes);
+
 /* How the caller gets memory back. Both may drop the lock, as a backend call may. */
 struct pool_relief {
     bool (*make_room)(struct pool *pool, uint64_t size); /* true if it released anything */

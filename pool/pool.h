@@ -58,6 +58,7 @@ struct pool {
     struct slab *slabs;
     bool starts_small;      /* one of many: it at most doubles, whatever the group's growth */
     bool has_spent_reserve; /* which takes large blocks only when the backend is full */
+    uint64_t growth_cap;    /* on the spare room of a new slab, or 0 */
     unsigned growing;       /* calls of pool_grow that are in the backend */
     struct range_index small, large, kept, idle;
 };

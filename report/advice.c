@@ -51,8 +51,22 @@ static void advise_on_lines(struct snapshot *snapshot, const struct site_row *ro
                frame_library(frame));
 }
 
+bool advice_waits_matter(const struct snapshot *snapshot)
+{
+    enum { LEAST_MS = 100, LEAST_FREES = 20 };
+    uint64_t waited_ms = snapshot->waiting.ns / 1000000;
+    return waited_ms >= LEAST_MS && 10 * waited_ms >= snapshot->duration_ms &&
+           snapshot->waiting.frees >= LEAST_FREES;
+}
+
 void advice_add(struct snapshot *snapshot)
 {
+    if (snapshot->frees_wait && advice_waits_matter(snapshot))
+        advise(snapshot, "%s. cudapool tune tries each mode.",
+               2 * snapshot->waiting.others_ns >= snapshot->waiting.ns
+                   ? "Frees mostly waited for other threads' work. Try CUDAPOOL_FREE=thread"
+                   : "Frees waited for the GPU. If the program does not rely on that, try "
+                     "CUDAPOOL_FREE=deferred");
     advise_on_lines(snapshot, snapshot->leaks ? snapshot->leaks : snapshot->peak);
     for (const struct pool_row *pool = snapshot->pools; pool; pool = pool->next)
         advise_on_pool(snapshot, pool);

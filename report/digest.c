@@ -137,6 +137,31 @@ static void digest_floors(struct snapshot *snapshot)
     }
 }
 
+static int by_wait(const struct site_row *one, const struct site_row *other)
+{
+    return larger_first(one->waiting.ns, other->waiting.ns);
+}
+
+static void digest_waits(struct snapshot *snapshot)
+{
+    struct site_list list = {0};
+    unsigned count = 0;
+    for (struct site_copy *site = snapshot->sites; site && count < CHURN_CANDIDATES;
+         site = site->next)
+        if (site->waiting.frees) {
+            struct site_row row = row_of(snapshot, site, (struct amount){0, site->waiting.frees});
+            row.key = resolved_telling_part(&row.resolved);
+            row.waiting = site->waiting;
+            rows_add(&list, row);
+            count++;
+        }
+    LL_SORT(list.rows, by_wait);
+    snapshot->waits = list.rows;
+    for (count = 1; list.rows; list.rows = list.rows->next)
+        if (count++ == CHURN_ROWS)
+            list.rows->next = NULL;
+}
+
 void digest_wrappers(struct snapshot *snapshot)
 {
     const struct resolved_stack **stacks = scratch_take(WRAPPER_SAMPLE * sizeof *stacks);
@@ -188,5 +213,6 @@ void digest_history(struct snapshot *snapshot)
     digest_peak(snapshot);
     digest_churn(snapshot);
     digest_floors(snapshot);
+    digest_waits(snapshot);
     digest_faults(snapshot);
 }

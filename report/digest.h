@@ -10,7 +10,7 @@ void digest_wrappers(struct snapshot *snapshot);
 /* Finds the line behind each part of the footprints. */
 void digest_footprints(struct snapshot *snapshot);
 
-/* Fills peak, peak_by_library, churn and history, and names the faults. */
+/* Fills peak, peak_by_library, churn, history and waits, and names the faults. */
 void digest_history(struct snapshot *snapshot);
 
 /* Every live site of one device's space, whoever owns it. */

@@ -210,6 +210,9 @@ static void put_site(struct writer *out, const struct site_row *row, const char 
     put_string(out, "library", site_library(row));
     if (row->handle_of)
         put_string(out, "handle_of", row->handle_of);
+    if (row->waiting.frees)
+        print(out, ", \"wait_us\": %lu, \"others_wait_us\": %lu", row->waiting.ns / 1000,
+              row->waiting.others_ns / 1000);
     if (row->duration_ms)
         print(out, ", \"bytes_per_second\": %lu", row_growth_rate(row));
     put(out, row->floors ? ", \"floor_bytes\": [" : "");
@@ -417,6 +420,9 @@ void json_write(struct writer *out, const struct snapshot *snapshot)
     size_t spent = 0;
     put_some_sites(out, "growth", snapshot->growth, &spent);
     put_some_sites(out, "history", snapshot->history, &spent);
+    put_some_sites(out, "waits", snapshot->waits, &spent);
+    print(out, ",\n\"wait_us\": %lu, \"others_wait_us\": %lu", snapshot->waiting.ns / 1000,
+          snapshot->waiting.others_ns / 1000);
     put_some_sites(out, "objects", snapshot->objects, &spent);
     put(out, ",\n\"history_times_ms\": [");
     for (unsigned i = 0; i < snapshot->window_count; i++)

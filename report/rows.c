@@ -54,6 +54,7 @@ void rows_add(struct site_list *list, struct site_row fresh)
     if (row) {
         row->amount.bytes += fresh.amount.bytes;
         row->amount.blocks += fresh.amount.blocks;
+        waiting_add(&row->waiting, fresh.waiting);
         row->duration_ms =
             row->duration_ms > fresh.duration_ms ? row->duration_ms : fresh.duration_ms;
         for (int i = 0; row->floors && i < TREND_WINDOWS; i++)

@@ -70,6 +70,7 @@ static struct site_copy *copy_sites(const struct tracker *tracker)
                                    .at_peak = tracker_at_peak(site),
                                    .temporary = site->temporary,
                                    .reset = site->reset,
+                                   .waiting = site->waiting,
                                    .held_blocks = held.blocks,
                                    .repeats = trend_repeats(trend, held)};
         if (trend->snapshot_number != number) {
@@ -88,6 +89,7 @@ void snapshot_add_tracker(struct snapshot *snapshot, const struct tracker *track
         for (int device = 0; device < MAX_DEVICES; device++)
             add_total(snapshot, tracker, device, space);
     snapshot->window_count = trend_window_times(snapshot->window_times_ms);
+    snapshot->waiting = tracker->waiting;
     snapshot->sites = copy_sites(tracker);
     snapshot->incomplete |= tracker->incomplete;
 }

@@ -2,9 +2,11 @@
  * and named and sorted afterwards, without it. It lives in scratch memory. Signal-safe. */
 #pragma once
 
-#include "interpose/state/blocks.h"
+#include "pool/pool.h"
 #include "report/footprint.h"
 #include "report/symbols/frames.h"
+#include "tracker/fault.h"
+#include "tracker/tracker.h"
 
 enum ending { ENDED_BY_EXIT, ENDED_BY_SIGNAL, ENDED_BY_REQUEST };
 
@@ -56,6 +58,7 @@ struct site_copy {
     struct site_copy *next;
     struct origin origin;
     struct amount live, at_peak, temporary, reset;
+    struct waiting waiting;
     uint64_t held_blocks; /* by its stack in all scopes, with those that a reset released */
     bool repeats;         /* see trend_repeats */
     /* Only one of the sites that share a trend has these. */
@@ -71,6 +74,7 @@ struct site_row {
     struct resolved_stack resolved;
     struct resolved_stack key; /* the frames by which rows are joined */
     struct amount amount;
+    struct waiting waiting;
     uint64_t duration_ms;  /* of growth */
     float *floors;         /* in history */
     const char *handle_of; /* the library whose handles these are; blocks then counts those */
@@ -117,6 +121,7 @@ struct snapshot {
     uint64_t duration_ms;
     unsigned stack_depth;
     bool pytorch_caches;
+    bool frees_wait; /* for the whole context */
     bool incomplete;
     const char *not_checked; /* why an absence of leaks proves nothing, or NULL */
     struct text_row *options, *warnings;
@@ -128,13 +133,14 @@ struct snapshot {
     struct pool_row *pools;
     struct site_copy *sites, *object_sites;
     struct footprint_row *footprints;
+    struct waiting waiting;
     unsigned window_count;
     uint64_t window_times_ms[TREND_WINDOWS];
     struct fault_row *faults;
     uint64_t faults_omitted;
 
     /* digest.h and advice.h fill these. Site lists have the largest first. */
-    struct site_row *leaks, *kept, *suppressed, *peak, *churn, *growth, *history, *objects;
+    struct site_row *leaks, *kept, *suppressed, *peak, *churn, *growth, *history, *objects, *waits;
     struct site_row *leaks_by_line; /* joined where they differ only in folded frames */
     struct amount leaked;
     struct library_row *peak_by_library;

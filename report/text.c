@@ -1,5 +1,6 @@
 #include "report/text.h"
 
+#include "report/advice.h"
 #include "report/io/strings.h"
 #include "report/locations.h"
 #include "report/rows.h"
@@ -417,6 +418,26 @@ static void put_churn(const struct page *page)
     }
 }
 
+static void put_waits(const struct page *page)
+{
+    const struct snapshot *snapshot = page->snapshot;
+    if (!advice_waits_matter(snapshot))
+        return;
+    put(page->out, "\n");
+    styled(page, BOLD, "Frees waited %s for the GPU", time_label(snapshot->waiting.ns / 1000).text);
+    if (snapshot->waiting.others_ns)
+        print(page->out, ", at least %s of it for other threads' work",
+              share_label(snapshot->waiting.others_ns, snapshot->waiting.ns).text);
+    put(page->out, "\n");
+    unsigned shown = 0;
+    for (const struct site_row *row = snapshot->waits;
+         row && row->resolved.count && shown++ < MAX_LINES; row = row->next) {
+        print(page->out, "  %9s in %7s frees of blocks from ",
+              time_label(row->waiting.ns / 1000).text, count_label(row->waiting.frees).text);
+        locations_put_line(page->out, &(struct location_row){.site = row}, 0);
+    }
+}
+
 void text_write(struct writer *out, const struct snapshot *snapshot, bool colour)
 {
     const struct page page = {out, snapshot, colour};
@@ -428,6 +449,7 @@ void text_write(struct writer *out, const struct snapshot *snapshot, bool colour
     put_faults(&page);
     put_growth(&page);
     put_leaks(&page);
+    put_waits(&page);
     put_peaks(&page);
     put_kept(&page);
     put_churn(&page);

@@ -6,7 +6,7 @@
 enum { SPARE_BLOCKS = 32 };
 
 /* uthash grows when any one chain is long, which leaves a large table either slow or mostly empty.
- * With this, and grow_by_load, it grows at a quarter more blocks than buckets. */
+ * With this, and grow_by_load, it grows at a quarter more sites than buckets. */
 #undef HASH_BKT_CAPACITY_THRESH
 #define HASH_BKT_CAPACITY_THRESH 2U
 
@@ -156,20 +156,12 @@ static void count_allocation(const struct block *block, uint64_t time_ms)
     record_time(total, time_ms);
 }
 
-static bool insert(struct tracker *tracker, struct block *block)
-{
-    grow_by_load(tracker->blocks ? tracker->blocks->hh.tbl : NULL);
-    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the sentinel keeps the table
-    HASH_ADD_BYHASHVALUE(hh, tracker->blocks, key, sizeof block->key, hash_word(block->key), block);
-    return block->hh.tbl != NULL;
-}
-
 static struct block *new_block(struct tracker *tracker)
 {
     struct block *block = tracker->spare_blocks;
     if (!block)
         return malloc(sizeof *block);
-    tracker->spare_blocks = block->hh.next;
+    tracker->spare_blocks = block->next_spare;
     tracker->spare_count--;
     return block;
 }
@@ -180,49 +172,22 @@ static void recycle_block(struct tracker *tracker, struct block *block)
         free(block);
         return;
     }
-    block->hh.next = tracker->spare_blocks;
+    block->next_spare = tracker->spare_blocks;
     tracker->spare_blocks = block;
     tracker->spare_count++;
-}
-
-static void discard_last_freed(struct tracker *tracker)
-{
-    struct block *block = tracker->last_freed;
-    tracker->last_freed = NULL;
-    if (block) {
-        HASH_DELETE(hh, tracker->blocks, block);
-        recycle_block(tracker, block);
-    }
-}
-
-/* A record in the table under key, or NULL. */
-static struct block *claim_record(struct tracker *tracker, uint64_t key)
-{
-    struct block *block = tracker->last_freed;
-    if (block && block->key == key) {
-        tracker->last_freed = NULL;
-        return block;
-    }
-    discard_last_freed(tracker);
-    block = tracker->blocks || insert(tracker, &tracker->sentinel) ? new_block(tracker) : NULL;
-    if (!block)
-        return NULL;
-    block->key = key;
-    if (insert(tracker, block))
-        return block;
-    free(block);
-    return NULL;
 }
 
 struct block *tracker_add(struct tracker *tracker, uint64_t key, uint64_t size,
                           const struct origin *origin, uint64_t time_ms)
 {
     struct site *site = site_of(tracker, origin);
-    struct block *block = site ? claim_record(tracker, key) : NULL;
-    if (!block) {
+    struct block *block = site ? new_block(tracker) : NULL;
+    if (!block || !table_add(&tracker->blocks, key, block)) {
+        free(block);
         tracker->incomplete = true;
         return NULL;
     }
+    block->key = key;
     block->size = size;
     block->site = site;
     block->serial = ++tracker->last_serial;
@@ -249,22 +214,15 @@ void tracker_resize(struct block *block, uint64_t size, uint64_t time_ms)
     trend_subtract(site->trend, -more, 0, time_ms);
 }
 
-static bool is_live(const struct tracker *tracker, const struct block *block)
-{
-    return block != &tracker->sentinel && block != tracker->last_freed;
-}
-
 struct block *tracker_find(const struct tracker *tracker, uint64_t key)
 {
-    struct block *block;
-    HASH_FIND_BYHASHVALUE(hh, tracker->blocks, &key, sizeof key, hash_word(key), block);
-    return is_live(tracker, block) ? block : NULL;
+    const struct block_slot *slot = table_slot(&tracker->blocks, key);
+    return slot ? slot->block : NULL;
 }
 
 struct block *tracker_next(const struct tracker *tracker, const struct block *block)
 {
-    struct block *next = tracker->blocks ? (block ? block : &tracker->sentinel)->hh.next : NULL;
-    return next && !is_live(tracker, next) ? next->hh.next : next;
+    return table_previous(&tracker->blocks, block ? block->key : 0);
 }
 
 static void drop(struct tracker *tracker, struct block *block, uint64_t time_ms)
@@ -277,8 +235,8 @@ static void drop(struct tracker *tracker, struct block *block, uint64_t time_ms)
     total->live_bytes -= block->size;
     trend_subtract(site->trend, block->size, 1, time_ms);
     record_time(total, time_ms);
-    discard_last_freed(tracker);
-    tracker->last_freed = block;
+    table_remove(&tracker->blocks, block->key);
+    recycle_block(tracker, block);
 }
 
 void tracker_remove(struct tracker *tracker, struct block *block, struct stack *freed_at,

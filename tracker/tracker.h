@@ -5,6 +5,7 @@
  * to it, until tracker_free_dropped. */
 #pragma once
 
+#include "tracker/block_table.h"
 #include "tracker/kind.h"
 #include "tracker/stacks/stack.h"
 #include "tracker/timeline.h"
@@ -24,6 +25,18 @@ struct origin {
     const void *thread; /* tells callers apart, and is no part of the site */
 };
 
+/* What frees have spent waiting for the GPU. */
+struct waiting {
+    uint64_t frees, ns;
+    uint64_t others_ns; /* a part of that: the freeing thread's own work was already done */
+};
+
+static inline void waiting_add(struct waiting *sum, struct waiting more)
+{
+    *sum = (struct waiting){sum->frees + more.frees, sum->ns + more.ns,
+                            sum->others_ns + more.others_ns};
+}
+
 struct site {
     struct origin origin;
     struct account *account;
@@ -33,6 +46,7 @@ struct site {
     struct amount at_peak; /* stale unless peak_number is the total's; see tracker_at_peak */
     uint64_t peak_number;
     struct amount temporary;
+    struct waiting waiting;
     struct amount reset; /* never freed, but released with their context */
     struct site *next, *next_dropped;
     bool is_recent; /* only within tracker_drop_idle */
@@ -46,14 +60,16 @@ struct block {
     uint64_t serial : 48; /* never reused */
     /* The caller's own, and zero at first. */
     uint64_t flags : 16;
-    struct range *range;
+    union {
+        struct range *range;
+        struct block *next_spare;
+    };
     union {
         uint32_t export_slot;      /* of a pooled block */
         uint32_t padding;          /* of a stream-ordered one that the driver served */
         uint32_t extra_references; /* to one from cuMemCreate */
     };
     uint32_t born_ms;
-    UT_hash_handle hh;
 };
 
 struct account {
@@ -78,10 +94,8 @@ struct freed_block {
 };
 
 struct tracker {
-    struct block *blocks;
-    struct block sentinel; /* stays in the table, or uthash would rebuild it for every lone block */
-    struct block
-        *last_freed; /* freed last, and still in the table: its key is the likeliest next */
+    struct block_table blocks;
+    struct waiting waiting;
     struct block *spare_blocks;
     unsigned spare_count;
     uint64_t last_serial;
@@ -107,18 +121,9 @@ void tracker_remove_reset(struct tracker *tracker, struct block *block, uint64_t
 /* For an object, whose memory can change. */
 void tracker_resize(struct block *block, uint64_t size, uint64_t time_ms);
 
-/* The live block after this one, or the first after NULL. */
+/* The live block after this one, or the first after NULL. A walk may remove a block once it has the
+ * next, and may add none. */
 struct block *tracker_next(const struct tracker *tracker, const struct block *block);
-
-/* Starts to load what removing the block will touch. */
-static inline void tracker_prefetch(const struct block *block)
-{
-    if (block->hh.prev)
-        __builtin_prefetch(&((struct block *)block->hh.prev)->hh, 1);
-    if (block->hh.next)
-        __builtin_prefetch(&((struct block *)block->hh.next)->hh, 1);
-    __builtin_prefetch(block->hh.hh_next, 1);
-}
 
 /* The latest free of key among the last TRACKER_FREED_MEMORY, or NULL. Linear. */
 const struct freed_block *tracker_find_freed(const struct tracker *tracker, uint64_t key);

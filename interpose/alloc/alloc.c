@@ -2,10 +2,11 @@
 
 #include "interpose/alloc/aligned.h"
 #include "interpose/alloc/backend.h"
-#include "interpose/alloc/deferred_free.h"
 #include "interpose/alloc/failure.h"
 #include "interpose/alloc/fill.h"
+#include "interpose/alloc/resting.h"
 #include "interpose/alloc/sampling.h"
+#include "interpose/alloc/stream_free.h"
 #include "interpose/alloc/trim.h"
 #include "interpose/base/coverage.h"
 #include "interpose/base/options.h"
@@ -126,9 +127,11 @@ struct range *alloc_range_relocking(struct cuda_pool *pool, uint64_t size, uint6
 {
     struct range *range = pool_take(&pool->core, size, alignment);
     if (!range && state.pending_frees && !pool->is_pinned) {
-        deferred_free_poll_relocking();
+        stream_free_poll_relocking();
         range = pool_take(&pool->core, size, alignment);
     }
+    if (!range)
+        range = resting_take_relocking(pool, size, alignment);
     struct pool_relief relief = {make_room_relocking, trim_relocking, &(struct retry){0}};
     *status = range ? POOL_OK : policy_serve_miss(&pool->core, size, alignment, &relief, &range);
     return *status == POOL_OK ? range : NULL;
@@ -204,14 +207,21 @@ NOINLINE static uint64_t take_from_new_slab(const struct request *request, unsig
 {
     int status;
     state_lock();
+    uint64_t held = *held_bytes(request->device);
     struct cuda_pool *pool = state.captures ? NULL : pool_for_relocking(request, pinned_flags);
     struct range *range =
         pool ? alloc_range_relocking(pool, padded_size(request), 0, &status) : NULL;
     struct alloc_op op = {.request = request};
     if (range)
         alloc_record(&op, range);
+    struct pool_group *overfull =
+        pool && pool_group_is_over(pool->core.group) ? pool->core.group : NULL;
+    bool has_grown = *held_bytes(request->device) != held;
     state_unlock();
-    sample_if_grown(request->device);
+    if (overfull)
+        trim_over_cap(overfull);
+    if (has_grown)
+        sample_if_grown(request->device);
     return alloc_finish(&op);
 }
 

@@ -5,11 +5,6 @@
 #include "interpose/driver/driver.h"
 #include "interpose/driver/sanitizer.h"
 
-static struct cuda_group *group_of(const struct cuda_pool *pool)
-{
-    return container_of(pool->core.group, struct cuda_group, core);
-}
-
 static CUresult allocate_slab(const struct cuda_pool *pool, CUcontext handle, struct slab *slab,
                               uint64_t *duration_ns)
 {

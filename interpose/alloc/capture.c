@@ -1,6 +1,7 @@
 #include "interpose/alloc/capture.h"
 
 #include "interpose/alloc/context.h"
+#include "interpose/alloc/resting.h"
 #include "interpose/alloc/trim.h"
 
 #include <stdlib.h>
@@ -45,6 +46,11 @@ CUresult capture_begin(struct call *call, CUstream stream, bool makes_graph)
                                     .context = context_of_stream(stream),
                                     .makes_graph = makes_graph};
     state_lock();
+    /* No event can be recorded during a capture, so what rests could not be had back. */
+    state.captures_coming++;
+    resting_return_relocking(EVERY_DEVICE, true);
+    resting_return_relocking(PINNED_MEMORY, true);
+    state.captures_coming--;
     state.captures++;
     state_await(&state.capture_blockers, 0);
     state_unlock();

@@ -5,19 +5,6 @@
 #include "interpose/driver/call.h"
 #include "interpose/state/state.h"
 
-/* If no capture is open, none will begin until capture_unblock. */
-LOCKED static inline bool capture_block(void)
-{
-    state.capture_blockers += !state.captures;
-    return !state.captures;
-}
-
-LOCKED static inline void capture_unblock(void)
-{
-    assert(state.capture_blockers);
-    state.capture_blockers--;
-}
-
 /* Asks the driver. */
 bool stream_may_be_capturing(CUstream stream);
 

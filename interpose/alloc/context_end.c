@@ -3,8 +3,9 @@
 #include "interpose/alloc/backend.h"
 #include "interpose/alloc/capture.h"
 #include "interpose/alloc/context.h"
-#include "interpose/alloc/deferred_free.h"
+#include "interpose/alloc/resting.h"
 #include "interpose/alloc/sampling.h"
+#include "interpose/alloc/stream_free.h"
 #include "interpose/alloc/stream_pool.h"
 #include "interpose/base/coverage.h"
 #include "interpose/base/process.h"
@@ -38,6 +39,7 @@ LOCKED static void outdate_green_contexts(int device)
 
 LOCKED static void forget(struct context *context)
 {
+    resting_forget(context);
     backend_forget(&context->pool);
     for (int flags = 0; flags < PINNED_FLAG_SETS; flags++)
         if (context->pinned[flags])
@@ -51,6 +53,8 @@ LOCKED static void forget(struct context *context)
         context_remove_peer(other, context->handle);
     if (context->handle == state.devices[context->device].primary)
         outdate_green_contexts(context->device);
+    /* A reset may have put the default pool's threshold back. */
+    state.devices[context->device].has_default_pool = false;
     state.live_contexts -= !context->is_green;
     state_change_layout();
     context->peer_count = context->attachments = 0;
@@ -67,7 +71,7 @@ static void announce_frees(const struct context *context)
 {
     size_t count = 0;
     state_lock();
-    struct block_event *events = calloc(HASH_COUNT(state.tracker.blocks) + 1, sizeof *events);
+    struct block_event *events = calloc(state.tracker.blocks.count + 1, sizeof *events);
     struct block *block = NULL;
     while (events && (block = tracker_next(&state.tracker, block)))
         if (block_context(block) == context && !(block->flags & BLOCK_FREEING)) {
@@ -132,7 +136,7 @@ void context_forget_if_replaced(CUcontext handle)
 void context_end_green(struct context *context)
 {
     /* The driver does not promise to wait, and afterwards the events are gone. */
-    deferred_free_drain_streams_of(context);
+    stream_free_drain_streams_of(context);
     /* Before the call, since another thread may be given the handle as soon as it is free. */
     state_lock();
     state.teardowns++;

@@ -2,11 +2,14 @@
 
 #include "interpose/alloc/aligned.h"
 #include "interpose/alloc/capture.h"
-#include "interpose/alloc/deferred_free.h"
+#include "interpose/alloc/own_work.h"
+#include "interpose/alloc/resting.h"
+#include "interpose/alloc/stream_free.h"
 #include "interpose/alloc/stream_pool.h"
 #include "interpose/alloc/sync.h"
 #include "interpose/alloc/trim.h"
 #include "interpose/base/coverage.h"
+#include "interpose/base/options.h"
 #include "interpose/base/process.h"
 #include "interpose/driver/driver.h"
 #include "interpose/driver/sanitizer.h"
@@ -143,6 +146,10 @@ struct free_op {
     struct block *block; /* NULL until the wait is planned */
     struct stack *stack;
     struct pool_group *overfull;
+    struct cuda_pool *to_tend;
+    struct waiting waited;
+    CUcontext current;
+    bool may_rest, is_resting;
     enum free_api api;
     bool is_sanitized;
     struct sync sync;
@@ -150,13 +157,20 @@ struct free_op {
 
 LOCKED static void plan_free(struct free_op *op, struct block *block)
 {
+    struct range *range = block->range;
+    if (op->may_rest && resting_accepts(block) &&
+        block->site->origin.context->handle == op->current) {
+        op->is_resting = true;
+        block_remove(block, op->stack, NULL);
+        op->to_tend = resting_add(range) ? pool_of(range->slab) : NULL;
+        return;
+    }
     block->flags |= BLOCK_FREEING;
     op->block = block;
     op->serial = block->serial;
     op->evictions = state.evictions;
     op->is_sanitized = sanitizer_red_zone && block->range->slab->tag;
     sync_plan(&op->sync, block);
-    tracker_prefetch(block);
     pool_prefetch(block->range);
 }
 
@@ -181,6 +195,10 @@ LOCKED static void return_to_pool(void *data)
     struct block *block = end_sync(op);
     if (!block)
         return;
+    if (op->waited.frees) {
+        waiting_add(&block->site->waiting, op->waited);
+        waiting_add(&state.tracker.waiting, op->waited);
+    }
     struct range *range = block->range;
     bool quarantine = op->sync.has_failed || block->flags & BLOCK_EXPORTED || coverage_gap();
     block_remove(block, op->stack, NULL);
@@ -204,9 +222,33 @@ NOINLINE static void fail_free(const struct free_op *op, CUresult result)
     state_unlock();
 }
 
+/* Only a free that follows some work can have much to wait for, so only those pay for the clock. */
+NOINLINE static CUresult sync_timed(struct free_op *op, uint64_t work)
+{
+    bool others_have_worked = work - this_thread.work_seen > this_thread.submissions;
+    bool is_for_others =
+        others_have_worked && op->sync.method == SYNC_ON_HOST && own_work_is_done(false);
+    uint64_t start_ns = clock_ns();
+    CUresult result = sync_run(&op->sync);
+    uint64_t ns = clock_ns() - start_ns;
+    op->waited = (struct waiting){1, ns, is_for_others ? ns : 0};
+    this_thread.work_seen = work;
+    this_thread.submissions = 0;
+    return result;
+}
+
 static CUresult finish_free(struct free_op *op)
 {
-    CUresult result = sync_run(&op->sync);
+    if (op->is_resting) {
+        if (op->to_tend)
+            resting_tend(op->to_tend);
+        return CUDA_SUCCESS;
+    }
+    uint64_t work = activity_work();
+    op->waited.frees = 0;
+    CUresult result = work == this_thread.work_seen ? sync_run(&op->sync) : sync_timed(op, work);
+    if (op->sync.method != SYNC_BY_BARRIER)
+        own_work_clear();
     if (result != CUDA_SUCCESS && result != CUDA_ERROR_DEINITIALIZED) {
         fail_free(op, result);
         return result;
@@ -253,7 +295,17 @@ NOINLINE static CUresult free_with_care(struct call *call, struct free_op *op)
     else
         plan_free(op, block);
     state_unlock();
-    return op->block ? finish_free(op) : result;
+    return op->block || op->is_resting ? finish_free(op) : result;
+}
+
+/* A fault, or no current context, leaves the verdict to a free that waits. */
+static bool may_rest(struct free_op *op)
+{
+    return options.free >= FREE_THREAD && op->api <= FREE_PINNED &&
+           (options.free == FREE_DEFERRED || !this_thread.stream_count ||
+            (block_serial_of(op->key) && own_work_is_done(true))) &&
+           driver.cuCtxGetCurrent(&op->current) == CUDA_SUCCESS &&
+           driver_check_context() == CUDA_SUCCESS;
 }
 
 CUresult free_block(struct call *call, uint64_t key, enum free_api api)
@@ -266,10 +318,12 @@ CUresult free_block(struct call *call, uint64_t key, enum free_api api)
     op.api = api;
     op.block = NULL;
     op.overfull = NULL;
+    op.is_resting = false;
+    op.may_rest = may_rest(&op);
     op.stack = stack_capture();
     if (!observers_any())
         state_combine(plan_ordinary_free, &op);
-    return op.block ? finish_free(&op) : free_with_care(call, &op);
+    return op.block || op.is_resting ? finish_free(&op) : free_with_care(call, &op);
 }
 
 void free_record(uint64_t key, uint64_t serial)
@@ -290,7 +344,7 @@ LOCKED NOINLINE static CUresult defer_relocking(struct block *block, CUstream st
     uint64_t key = block->key, serial = block->serial;
     CUresult result;
     state_unlock();
-    struct pending_free *pending = deferred_free_prepare(stream, &result);
+    struct pending_free *pending = stream_free_prepare(stream, &result);
     if (!pending)
         result = driver.cuStreamSynchronize(stream);
     state_lock();
@@ -304,12 +358,12 @@ LOCKED NOINLINE static CUresult defer_relocking(struct block *block, CUstream st
     struct range *range = block ? block->range : NULL;
     bool quarantine = block && block->flags & BLOCK_EXPORTED;
     if (pending)
-        deferred_free_add(pending, block);
+        stream_free_add(pending, block);
     if (block)
         block_remove(block, stack, stream);
     if (!pending && range)
         range_free(range, quarantine);
-    deferred_free_poll_relocking();
+    stream_free_poll_relocking();
     return result;
 }
 
@@ -325,7 +379,6 @@ bool free_on_stream(uint64_t address, CUstream stream, CUresult *result)
         return false;
     }
     struct range *range = block->range;
-    tracker_prefetch(block);
     pool_prefetch(range);
     if (sanitizer_red_zone || block->flags & BLOCK_EXPORTED || !stream_pool_owns(&key, range)) {
         *result = defer_relocking(block, stream, stack);

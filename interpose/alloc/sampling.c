@@ -1,6 +1,5 @@
 #include "interpose/alloc/sampling.h"
 
-#include "interpose/alloc/capture.h"
 #include "interpose/base/process.h"
 #include "interpose/driver/driver.h"
 #include "interpose/state/driver_pools.h"

@@ -4,9 +4,9 @@
 #include "interpose/alloc/backend.h"
 #include "interpose/alloc/capture.h"
 #include "interpose/alloc/context.h"
-#include "interpose/alloc/deferred_free.h"
 #include "interpose/alloc/failure.h"
 #include "interpose/alloc/sampling.h"
+#include "interpose/alloc/stream_free.h"
 #include "interpose/base/options.h"
 #include "interpose/driver/sanitizer.h"
 #include "interpose/state/entry_guard.h"
@@ -29,6 +29,9 @@ struct stream_pool {
     unsigned borrowers; /* threads that are recording or waiting for event */
     UT_hash_handle hh;
 };
+
+/* A pool takes 2 MiB for its first small block. Past this many, streams share the context's. */
+enum { MAX_SMALL_POOLS = 32 };
 
 GUARDED static struct stream_pool *open_pools, *latest;
 static atomic_bool any_pools;
@@ -274,7 +277,7 @@ LOCKED NOINLINE static struct range *take_elsewhere_relocking(struct stream_pool
                                                               CUstream stream, int *status)
 {
     struct pool *own = &pool->cuda.core, *plain = &pool->cuda.context->pool.core;
-    deferred_free_poll_relocking();
+    stream_free_poll_relocking();
     struct range *range = pool_take(own, size, alignment), *slab;
     if (!range && (slab = pool_withdraw(plain, size, alignment))) {
         pool_deposit(own, slab);
@@ -304,12 +307,37 @@ LOCKED static struct stream_pool *find_or_open_relocking(const struct stream_key
     return is_usable ? find(key) : NULL;
 }
 
+/* Its free then goes by an event, as that of any plain block on a stream does. */
+NOINLINE static CUresult allocate_shared(uint64_t *address, struct request *request,
+                                         uint64_t alignment)
+{
+    struct context *context = request->context = context_of_stream(request->stream);
+    if (!context || context->is_green || capture_includes(request->stream))
+        return CUDA_ERROR_NOT_SUPPORTED;
+    request->device = context->device;
+    if (options.fail_at && !alloc_begin(request))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    int status;
+    struct alloc_op op = {.request = request};
+    state_lock();
+    struct range *range = alloc_range_relocking(&context->pool, request->size + sanitizer_red_zone,
+                                                alignment, &status);
+    if (range)
+        alloc_record(&op, range);
+    state_unlock();
+    return (*address = alloc_finish(&op)) ? CUDA_SUCCESS : CUDA_ERROR_NOT_SUPPORTED;
+}
+
 CUresult stream_pool_allocate(uint64_t *address, uint64_t size, uint64_t alignment, CUstream stream)
 {
     struct stream_key key = stream_key_of(stream);
     struct request request = {
         .kind = KIND_ASYNC, .size = size, .stream = stream, .stack = stack_capture()};
     state_lock();
+    if (size <= POOL_LARGEST_SMALL && HASH_COUNT(open_pools) >= MAX_SMALL_POOLS && !find(&key)) {
+        state_unlock();
+        return allocate_shared(address, &request, alignment);
+    }
     struct stream_pool *pool = find_or_open_relocking(&key, stream);
     if (!pool) {
         state_unlock();

@@ -1,6 +1,5 @@
 #include "interpose/alloc/sync.h"
 
-#include "interpose/alloc/capture.h"
 #include "interpose/alloc/context.h"
 #include "interpose/base/coverage.h"
 #include "interpose/base/options.h"
@@ -10,8 +9,6 @@
 
 /* A few idle synchronisations' worth. Past that the GPU is busy, and sharing gains nothing. */
 enum { FOLLOWER_SPINS = 400 };
-
-static atomic_bool lacks_barrier;
 
 #define PEEK(counter) atomic_load_explicit(&(counter), memory_order_acquire)
 
@@ -26,7 +23,7 @@ LOCKED static void plan(struct sync *sync, struct context *context, bool is_pinn
     bool is_unusual = state.devices[context->device].has_green || context->peer_count > MAX_PEERS ||
                       (context->peer_count && state.teardowns) ||
                       (is_pinned && state.live_contexts > 1) || coverage_gap() ||
-                      (state.has_driver_pools && lacks_barrier);
+                      (state.has_driver_pools && state.lacks_context_events);
     if (is_unusual || !capture_block()) {
         sync->method = SYNC_BY_REAL_FREE;
         return;
@@ -48,7 +45,7 @@ void sync_plan(struct sync *sync, const struct block *block)
     bool is_pinned = block->site->origin.kind == KIND_PINNED;
     plan(sync, block->site->origin.context, is_pinned,
          options.free == FREE_ORDERED && !is_pinned && !(block->flags & BLOCK_EXPORTED) &&
-             !atomic_load_explicit(&lacks_barrier, memory_order_relaxed));
+             !state.lacks_context_events);
 }
 
 static CUevent event_of(struct context *context, enum context_event which)
@@ -73,7 +70,7 @@ static CUevent record_context(struct context *context, enum context_event which)
     CUevent event = event_of(context, which);
     CUresult result = event ? driver.cuCtxRecordEvent(context->handle, event) : CUDA_ERROR_UNKNOWN;
     if (result == CUDA_ERROR_NOT_FOUND || result == CUDA_ERROR_NOT_SUPPORTED)
-        lacks_barrier = true;
+        state.lacks_context_events = true;
     return result == CUDA_SUCCESS ? event : NULL;
 }
 
@@ -93,7 +90,7 @@ NOINLINE static bool synchronize_by_event(CUcontext handle, CUresult *result)
     return event;
 }
 
-static CUresult synchronize(CUcontext handle)
+CUresult sync_context(CUcontext handle)
 {
     CUresult result;
     if (state.has_driver_pools && synchronize_by_event(handle, &result))
@@ -132,13 +129,13 @@ static bool follow(struct sync *sync)
 
 static CUresult sync_on_host(struct sync *sync)
 {
-    CUresult result = follow(sync) ? CUDA_SUCCESS : synchronize(sync->handle);
+    CUresult result = follow(sync) ? CUDA_SUCCESS : sync_context(sync->handle);
     /* If a race leaves a lower ticket here, some thread merely synchronises once more. */
     if (result == CUDA_SUCCESS && sync->ticket > PEEK(sync->context->syncs_finished))
         atomic_store_explicit(&sync->context->syncs_finished, sync->ticket, memory_order_release);
     for (unsigned i = 0; result == CUDA_SUCCESS && i < sync->peer_count; i++)
         /* A peer's own fault is not this call's to report, and it ends the peer's work. */
-        (void)synchronize(sync->peers[i]);
+        (void)sync_context(sync->peers[i]);
     return result;
 }
 
@@ -147,7 +144,7 @@ static CUresult order_on_gpu(struct sync *sync)
     CUevent event = record_context(sync->context, EVENT_BARRIER);
     if (event && driver.cuCtxWaitEvent(sync->handle, event) == CUDA_SUCCESS)
         return CUDA_SUCCESS;
-    return synchronize(sync->handle);
+    return sync_context(sync->handle);
 }
 
 NOINLINE static CUresult sync_by_real_free(struct sync *sync)
@@ -175,7 +172,7 @@ NOINLINE static CUresult sync_by_real_free(struct sync *sync)
     state_unlock();
     if (!may_synchronize)
         return CUDA_SUCCESS;
-    result = synchronize(sync->handle);
+    result = sync_context(sync->handle);
     state_lock();
     capture_unblock();
     state_unlock();

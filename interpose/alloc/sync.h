@@ -27,3 +27,6 @@ LOCKED void sync_end(const struct sync *sync);
 /* A barrier orders only this context's work. Call this before anything else gets to see its
  * memory, which earlier work may still be using. */
 void sync_before_sharing(struct context *context);
+
+/* Waits for all work of a context. Captures must be blocked. */
+CUresult sync_context(CUcontext handle);

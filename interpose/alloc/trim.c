@@ -1,7 +1,9 @@
 /* Other threads may take what a trim has just released. */
 #include "interpose/alloc/trim.h"
 
-#include "interpose/alloc/deferred_free.h"
+#include "interpose/alloc/resting.h"
+#include "interpose/alloc/stream_free.h"
+#include "interpose/alloc/warm_pool.h"
 #include "interpose/driver/driver.h"
 
 enum { MAX_TRIES = 8 };
@@ -28,8 +30,13 @@ uint64_t trim_idle(int device)
 {
     uint64_t bytes = 0;
     if (device != PINNED_MEMORY)
-        deferred_free_drain(device);
+        stream_free_drain(device);
+    for (int i = 0; i < MAX_DEVICES; i++)
+        if (device == EVERY_DEVICE || device == i)
+            bytes += warm_pool_spare(i, true);
     state_lock();
+    state.slabs_released += bytes > 0;
+    resting_return_relocking(device, true);
     if (device == PINNED_MEMORY)
         bytes = trim_relocking(&state.pinned);
     for (int i = 0; i < MAX_DEVICES; i++)

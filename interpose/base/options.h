@@ -9,7 +9,7 @@
 #include <limits.h>
 
 enum { MODE_POOL, MODE_TRACK, MODE_OFF };
-enum { FREE_WAIT, FREE_ORDERED };
+enum { FREE_WAIT, FREE_ORDERED, FREE_THREAD, FREE_DEFERRED };
 enum { FILL_NONE, FILL_ZERO, FILL_POISON };
 
 struct options {

@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { CHECKED_SPANS = 6 };
+enum { CHECKED_SPANS = 6, OWN_STREAMS = 4 };
 
 struct thread {
     const struct call *forwarding; /* the call that another interposer now has from us */
@@ -21,6 +21,11 @@ struct thread {
     volatile bool holds_lock; /* or is about to */
     uint8_t next_span;
     unsigned nvtx_ranges; /* open on this thread */
+    /* See alloc/own_work.h. */
+    void *streams[OWN_STREAMS];
+    uint8_t stream_count;
+    bool has_submitted;
+    uint64_t submissions, work_seen;
     uint64_t span_epoch;
     struct span {
         uint64_t low, high;

@@ -19,6 +19,8 @@ struct hook {
     enum hook_id id;
     uint8_t arity;
     bool per_thread; /* stream 0 is the thread's own */
+    bool submits;    /* it queues work on its stream, or on the default one if it has none */
+    bool synchronizes;
     bool by_value;   /* its second argument is a 64-byte handle, kept here by its address */
     bool any_device; /* it may take memory on other devices than the current one */
     /* Argument positions, from 1; 0 where there is none. */
@@ -66,9 +68,13 @@ static inline bool stream_is_default(CUstream stream)
     return stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
 }
 
-/* The call's stream, with 0 spelled out as the default stream that it stands for. */
+/* With 0 as the default stream that it stands for. */
+static inline CUstream stream_spelled_out(const struct hook *hook, CUstream stream)
+{
+    return stream ? stream : hook->per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
+}
+
 static inline CUstream call_stream(const struct call *call)
 {
-    CUstream stream = (CUstream)call_argument(call, call->hook->stream);
-    return stream ? stream : call->hook->per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
+    return stream_spelled_out(call->hook, (CUstream)call_argument(call, call->hook->stream));
 }

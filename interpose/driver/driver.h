@@ -38,6 +38,9 @@ struct CUgreenCtx_st; /* not in headers before CUDA 12.4 */
     CALL(cuStreamDestroy_v2, (CUstream)) \
     CALL(cuStreamGetCtx, (CUstream, CUcontext *)) \
     CALL(cuStreamWaitEvent, (CUstream, CUevent, unsigned)) \
+    CALL(cuStreamQuery, (CUstream)) \
+    CALL(cuMemPoolSetAttribute, (CUmemoryPool, CUmemPool_attribute, void *)) \
+    CALL(cuMemPoolTrimTo, (CUmemoryPool, size_t)) \
     CALL(cuStreamSynchronize, (CUstream)) \
     CALL(cuStreamIsCapturing, (CUstream, CUstreamCaptureStatus *)) \
     CALL(cuThreadExchangeStreamCaptureMode, (CUstreamCaptureMode *)) \

@@ -4,6 +4,7 @@
 #include "interpose/session/collect.h"
 #include "interpose/session/reporting.h"
 #include "interpose/session/session.h"
+#include "interpose/state/blocks.h"
 #include "interpose/state/entry_guard.h"
 #include "interpose/state/kernel_arenas.h"
 #include "interpose/state/observers.h"

@@ -1,5 +1,7 @@
 #include "interpose/entry/exports.h"
 
+#include "interpose/alloc/own_work.h"
+#include "interpose/base/options.h"
 #include "interpose/driver/driver.h"
 #include "interpose/hooks/copy.h"
 #include "interpose/hooks/first_use.h"
@@ -36,10 +38,20 @@ static ALWAYS_INLINE CUresult dispatch(struct call call, handler_function *handl
     bool checks_bounds = handler == hook_copy || handler == hook_copy_mapped;
     bool asks_context = handler == hook_late_free;
     bool launches = handler == hook_launch;
+    if (call.hook->submits)
+        own_work_note(call_stream(&call));
+    else if (launches && call.args[0])
+        own_work_note(
+            stream_spelled_out(call.hook, ((const CUlaunchConfig *)call.args[0])->hStream));
+    if (call.hook->synchronizes &&
+        !atomic_load_explicit(&state.has_synchronized, memory_order_relaxed))
+        state.has_synchronized = true;
     if (launches)
         activity_count(&activity.launches);
     else if (checks_bounds || handler == hook_copy_2d || handler == hook_copy_3d)
         activity_count(&activity.transfers);
+    if (handler == hook_synchronize && options.free < FREE_THREAD)
+        handler = call_retrying;
     if (handler != call_retrying && !launches && !checks_bounds && !asks_context)
         return apply(&call, handler);
     void *function = driver.direct[call.hook->id];
@@ -55,6 +67,7 @@ static ALWAYS_INLINE CUresult dispatch(struct call call, handler_function *handl
 }
 
 // clang-format off
+#define WORDS_0(type) type a0 /* whatever the register holds */
 #define WORDS_1(type) type a1
 #define WORDS_2(type) WORDS_1(type), type a2
 #define WORDS_3(type) WORDS_2(type), type a3

@@ -2,6 +2,7 @@
 #include "interpose/alloc/context.h"
 #include "interpose/alloc/background.h"
 #include "interpose/alloc/context_end.h"
+#include "interpose/alloc/resting.h"
 #include "interpose/alloc/sampling.h"
 #include "interpose/alloc/sync.h"
 #include "interpose/hooks/first_use.h"
@@ -230,4 +231,12 @@ CUresult hook_peer_disable(struct call *call)
         state_unlock();
     }
     return result;
+}
+
+CUresult hook_synchronize(struct call *call)
+{
+    CUcontext handle = call->hook->id == HOOK_CtxSynchronize_v2 ? (CUcontext)call->args[0] : NULL;
+    if (!handle && driver.cuCtxGetCurrent(&handle) != CUDA_SUCCESS)
+        handle = NULL;
+    return resting_synchronize(call, context_find(handle));
 }

@@ -9,6 +9,7 @@
 #include "interpose/driver/loader.h"
 #include "interpose/hooks/hooks.h"
 #include "interpose/session/reporting.h"
+#include "interpose/state/blocks.h"
 #include "report/io/log.h"
 #include "tracker/stacks/unwind.h"
 

@@ -1,4 +1,5 @@
 /* The driver's stream-ordered pools. */
+#include "interpose/alloc/warm_pool.h"
 #include "interpose/driver/driver.h"
 #include "interpose/hooks/hooks.h"
 #include "interpose/state/driver_pools.h"
@@ -57,5 +58,29 @@ CUresult hook_mem_pool_destroy(struct call *call)
     if (pool && result != CUDA_SUCCESS)
         driver_pool_note(pool->handle, pool->kind, pool->device);
     free(pool);
+    return result;
+}
+
+CUresult hook_mem_pool_set_attribute(struct call *call)
+{
+    if ((CUmemPool_attribute)call->args[1] != CU_MEMPOOL_ATTR_RELEASE_THRESHOLD)
+        return driver_call(call);
+    warm_pool_lock();
+    CUresult result = driver_call(call);
+    warm_pool_unlock(result == CUDA_SUCCESS ? (CUmemoryPool)call->args[0] : NULL);
+    return result;
+}
+
+/* A warm pool answers as it would with no threshold, where a synchronisation would have trimmed it.
+ */
+CUresult hook_mem_pool_get_attribute(struct call *call)
+{
+    CUmemPool_attribute attribute = (CUmemPool_attribute)call->args[1];
+    int device = warm_pool_device((CUmemoryPool)call->args[0]);
+    if (device >= 0 && attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT && state.has_synchronized)
+        warm_pool_spare(device, true);
+    CUresult result = driver_call(call);
+    if (device >= 0 && attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD && result == CUDA_SUCCESS)
+        *(uint64_t *)call->args[2] = 0;
     return result;
 }

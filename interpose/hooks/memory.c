@@ -3,8 +3,10 @@
 #include "interpose/alloc/alloc.h"
 #include "interpose/alloc/capture.h"
 #include "interpose/alloc/context.h"
-#include "interpose/alloc/deferred_free.h"
 #include "interpose/alloc/free.h"
+#include "interpose/alloc/resting.h"
+#include "interpose/alloc/stream_free.h"
+#include "interpose/alloc/warm_pool.h"
 #include "interpose/hooks/hooks.h"
 #include "interpose/hooks/object.h"
 #include "interpose/state/driver_pools.h"
@@ -117,8 +119,10 @@ static void note_default_pool(int device)
         atomic_exchange(&state.devices[device].has_default_pool, true))
         return;
     int mode = driver_relax();
-    if (driver.cuDeviceGetDefaultMemPool(&pool, device) == CUDA_SUCCESS)
+    if (driver.cuDeviceGetDefaultMemPool(&pool, device) == CUDA_SUCCESS) {
         driver_pool_note(pool, KIND_ASYNC, device);
+        warm_pool_start(device, pool);
+    }
     driver_restore(mode);
 }
 
@@ -175,6 +179,8 @@ CUresult hook_unregister(struct call *call)
 
 CUresult hook_free_async(struct call *call)
 {
+    if (state.has_synchronized && state.has_driver_pools)
+        state.has_synchronized = false;
     return free_async(call, call->args[0]);
 }
 
@@ -186,16 +192,18 @@ CUresult hook_get_info(struct call *call)
         return result;
     size_t *free_bytes = (size_t *)call->args[0], *total_bytes = (size_t *)call->args[1];
     const struct device *device = &state.devices[context->device];
+    uint64_t warm = warm_pool_spare(context->device, false);
     state_lock();
-    deferred_free_poll_relocking();
-    uint64_t spare =
-        pool_group_releasable(&device->group.core) + pool_reserve_left(&context->pool.core);
+    resting_return_relocking(context->device, false);
+    stream_free_poll_relocking();
+    uint64_t spare = pool_group_releasable(&device->group.core) +
+                     pool_reserve_left(&context->pool.core) + device->group.resting_bytes;
     uint64_t allowed = limit_left(&device->limit, *held_bytes(context->device) - spare);
     uint64_t limit = device->limit.bytes, capacity = device->capacity;
     state_unlock();
     allowed = allowed < capacity ? allowed : capacity;
     if (free_bytes)
-        *free_bytes = *free_bytes + spare < allowed ? *free_bytes + spare : allowed;
+        *free_bytes = *free_bytes + spare + warm < allowed ? *free_bytes + spare + warm : allowed;
     if (total_bytes && *total_bytes > limit)
         *total_bytes = limit;
     return result;

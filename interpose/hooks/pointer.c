@@ -1,6 +1,6 @@
 #include "interpose/hooks/pointer.h"
 
-#include "interpose/alloc/deferred_free.h"
+#include "interpose/alloc/stream_free.h"
 #include "interpose/driver/driver.h"
 #include "interpose/hooks/hooks.h"
 #include "interpose/state/ipc_imports.h"
@@ -20,7 +20,7 @@ struct location lookup_address(uint64_t address)
     if (!location.in_slab)
         ipc_imports_locate(address, &location);
     else if (!location.in_block)
-        deferred_free_locate(address, &location);
+        stream_free_locate(address, &location);
     return location;
 }
 

@@ -1,4 +1,5 @@
 #include "interpose/alloc/capture.h"
+#include "interpose/alloc/own_work.h"
 #include "interpose/alloc/stream_pool.h"
 #include "interpose/driver/driver.h"
 #include "interpose/hooks/hooks.h"
@@ -24,6 +25,7 @@ CUresult hook_stream_destroy(struct call *call)
 {
     CUstream stream = call_stream(call);
     stream_pool_end(stream);
+    own_work_end_stream(stream);
     bool was_capturing = capture_includes(stream);
     CUresult result = hook_destroy(call);
     if (result == CUDA_SUCCESS && was_capturing)

@@ -6,6 +6,7 @@
 #include "interpose/session/freeze.h"
 #include "interpose/session/paths.h"
 #include "interpose/state/kernel_arenas.h"
+#include "interpose/state/state.h"
 #include "report/advice.h"
 #include "report/digest.h"
 #include "report/io/log.h"
@@ -225,6 +226,7 @@ bool reporting_with_snapshot(enum ending ending, void (*use)(struct snapshot *, 
                                      .ending = ending,
                                      .duration_ms = process_time_ms(),
                                      .stack_depth = (unsigned)options.stack_depth,
+                                     .frees_wait = options.free == FREE_WAIT,
                                      .pytorch_caches = setup.pytorch_caches,
                                      .incomplete = stack_any_lost()};
     job.use = use;

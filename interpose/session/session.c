@@ -1,6 +1,7 @@
 #include "interpose/session/session.h"
 
 #include "interpose/base/options.h"
+#include "interpose/base/thread.h"
 #include "interpose/driver/driver.h"
 #include "interpose/driver/elf_symbols.h"
 #include "interpose/driver/loader.h"

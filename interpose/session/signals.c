@@ -2,6 +2,7 @@
 
 #include "interpose/base/options.h"
 #include "interpose/base/process.h"
+#include "interpose/base/thread.h"
 #include "interpose/session/reporting.h"
 #include "report/io/log.h"
 

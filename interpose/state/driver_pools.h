@@ -9,6 +9,7 @@ struct driver_pool {
     CUmemoryPool handle;
     enum kind kind; /* of its blocks */
     int device;     /* or -1 */
+    bool has_own_threshold;
     UT_hash_handle hh;
 };
 

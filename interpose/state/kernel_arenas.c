@@ -1,5 +1,6 @@
 #include "interpose/state/kernel_arenas.h"
 
+#include "interpose/state/state.h"
 #include "report/io/scratch.h"
 
 #include <utlist.h>

@@ -114,10 +114,15 @@ void objects_settle(int device, int64_t bytes)
     struct block *object = object_under(state.devices[device].unmeasured_key);
     const struct site *site = object ? object->site : NULL;
     state.devices[device].unmeasured_key = 0;
-    /* What the estimates had too much comes off the site's newest objects. */
-    for (int left = MAX_CORRECTED; object && bytes && left; object = object->hh.prev, left--) {
-        uint64_t before = object->size;
-        if (object->site == site && object_under(object->key))
+    uint64_t before = object ? object->size : 0;
+    object_grow(object, bytes);
+    bytes -= object ? (int64_t)(object->size - before) : bytes;
+    /* What the estimates still have too much comes off others of the site. */
+    object = NULL;
+    for (int left = MAX_CORRECTED; bytes && left && (object = tracker_next(&state.objects, object));
+         left--) {
+        before = object->size;
+        if (object->site == site)
             object_grow(object, bytes);
         bytes -= (int64_t)(object->size - before);
     }
@@ -156,32 +161,23 @@ void descriptor_mark(int descriptor)
 
 void descriptors_sweep(void)
 {
-    enum { BATCH = 64 };
-    uint64_t after = 0;
-    for (size_t count = BATCH; count == BATCH;) {
-        struct {
-            uint64_t key, serial;
-        } open[BATCH];
-        count = 0;
+    size_t count = 0;
+    state_lock();
+    for (int device = 0; device < MAX_DEVICES; device++)
+        count += state.objects.accounts[device][KIND_EXPORT].live.blocks;
+    struct block *copies = count ? malloc(count * sizeof *copies) : NULL, *end = copies;
+    for (struct block *object = NULL; copies && (object = tracker_next(&state.objects, object));)
+        if (object->site->origin.kind == KIND_EXPORT)
+            *end++ = *object;
+    state_unlock();
+    for (const struct block *copy = copies; copy < end; copy++) {
+        if (fcntl((int)copy->key, F_GETSIG) == DESCRIPTOR_MARK)
+            continue;
         state_lock();
-        bool has_any = false;
-        for (int device = 0; device < MAX_DEVICES; device++)
-            has_any |= state.objects.accounts[device][KIND_EXPORT].live.blocks > 0;
-        for (struct block *object = NULL;
-             has_any && count < BATCH && (object = tracker_next(&state.objects, object));)
-            if (object->site->origin.kind == KIND_EXPORT && object->serial > after) {
-                open[count].key = object->key;
-                open[count++].serial = after = object->serial;
-            }
+        struct block *object = object_under(copy->key);
+        if (object && object->serial == copy->serial)
+            object_remove(object);
         state_unlock();
-        for (size_t i = 0; i < count; i++) {
-            if (fcntl((int)open[i].key, F_GETSIG) == DESCRIPTOR_MARK)
-                continue;
-            state_lock();
-            struct block *object = object_under(open[i].key);
-            if (object && object->serial == open[i].serial)
-                object_remove(object);
-            state_unlock();
-        }
     }
+    free(copies);
 }

@@ -53,6 +53,7 @@ struct context {
 
     /* Waiting threads poll these, so they lie between fields that seldom change. */
     _Atomic uint64_t syncs_started, syncs_finished;
+    GUARDED struct resting *resting[2]; /* device and pinned; see alloc/resting.h */
     GUARDED struct stream_pool *stream_pools;
     GUARDED struct cuda_pool *pinned[PINNED_FLAG_SETS];
     struct cuda_pool pool;
@@ -61,8 +62,9 @@ struct context {
 /* The slabs of one device, or all the pinned ones. */
 struct cuda_group {
     struct pool_group core;
-    unsigned acquiring;  /* slabs on their way from the driver */
-    unsigned releasing;  /* slabs on their way back to the driver */
+    unsigned acquiring; /* slabs on their way from the driver */
+    unsigned releasing; /* slabs on their way back to the driver */
+    uint64_t resting_bytes;
     uint64_t fastest_ns; /* of its driver allocations */
 };
 
@@ -74,6 +76,9 @@ struct device {
     GUARDED unsigned primary_references;
     unsigned primary_tickets, primary_turn; /* see primary_lock */
     GUARDED bool has_green, has_reserved;
+
+    /* See alloc/warm_pool.h. */
+    _Atomic CUmemoryPool warm_pool;
 
     /* For the footprint. */
     GUARDED uint64_t async_bytes, rounding_bytes;    /* of unpooled blocks */
@@ -93,6 +98,7 @@ struct state {
     alignas(64) _Atomic uint64_t layout_epoch;
 
     alignas(64) GUARDED unsigned capture_blockers; /* calls that a new capture must wait for */
+    GUARDED unsigned captures_coming;              /* which keep freed blocks from resting */
     GUARDED unsigned teardowns;                    /* contexts being destroyed */
     GUARDED unsigned foreign_calls;                /* see state_begin_foreign_call */
     GUARDED uint64_t unpooled_blocks, slabs_released;
@@ -102,7 +108,9 @@ struct state {
     GUARDED unsigned samplers; /* threads that are asking the driver about its pools */
     GUARDED unsigned live_contexts;
     atomic_bool is_tracing;
-    atomic_bool has_driver_pools; /* the driver has served a stream-ordered allocation */
+    atomic_bool has_synchronized;     /* the program has, since its last stream-ordered free */
+    atomic_bool lacks_context_events; /* a driver before 12.5 */
+    atomic_bool has_driver_pools;     /* the driver has served a stream-ordered allocation */
     GUARDED struct pending_free *pending_frees;
     GUARDED struct directory directory;
     GUARDED struct cuda_group pinned;
@@ -116,6 +124,11 @@ extern struct state state;
 static inline bool is_device(int device)
 {
     return device >= 0 && device < MAX_DEVICES;
+}
+
+static inline struct cuda_group *group_of(const struct cuda_pool *pool)
+{
+    return container_of(pool->core.group, struct cuda_group, core);
 }
 
 static inline struct cuda_pool *pool_of(const struct slab *slab)
@@ -187,6 +200,19 @@ LOCKED static inline void state_end_foreign_call(void)
     assert(state.foreign_calls && state_requester()->blocking_calls);
     state_requester()->blocking_calls--;
     state.foreign_calls--;
+}
+
+/* If no capture is open, none will begin until capture_unblock. */
+LOCKED static inline bool capture_block(void)
+{
+    state.capture_blockers += !state.captures;
+    return !state.captures;
+}
+
+LOCKED static inline void capture_unblock(void)
+{
+    assert(state.capture_blockers);
+    state.capture_blockers--;
 }
 
 LOCKED static inline void state_change_layout(void)

@@ -4,9 +4,10 @@ import argparse
 import os
 import signal
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NoReturn
 
-from . import diff, export, installation, output, run
+from . import diff, export, installation, output, run, tune
 from .errors import CommandError
 from .html_page import render_page
 from .merge import Job
@@ -42,9 +43,18 @@ def _read_reports(arguments: Sequence[str]) -> int:
         output.show([f"cudapool {installation.version()}"])
         return 0
     if "handler" not in options:
-        parser.error("choose run, html, diff, merge or export")
+        parser.error("choose run, tune, html, diff, merge or export")
     status: int = options.handler(options)
     return status
+
+
+def _tune(options: argparse.Namespace) -> int:
+    command = options.command[1:] if options.command[:1] == ["--"] else options.command
+    if not command:
+        raise CommandError("no program to tune; usage: cudapool tune -- PROGRAM [ARGUMENT]...")
+    if options.runs < 2:
+        raise CommandError("--runs must be 2 or more, to tell a gain from noise")
+    return tune.tune(command, options.runs, Path(options.library).absolute())
 
 
 def _html(options: argparse.Namespace) -> int:
@@ -144,6 +154,12 @@ def _parser() -> argparse.ArgumentParser:
         )
 
     add_command("run", "run a program with the library preloaded")
+
+    command = add_command("tune", "time a program in each mode of freeing, and name the best")
+    command.set_defaults(handler=_tune)
+    command.add_argument("--runs", type=_row_count, default=3, metavar="N", help="of each mode (3)")
+    command.add_argument("--library", default=installation.default_library(), metavar="PATH")
+    command.add_argument("command", nargs=argparse.REMAINDER, metavar="-- PROGRAM")
 
     command = add_command("html", "turn a report into one offline page")
     command.set_defaults(handler=_html)

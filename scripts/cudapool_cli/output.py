@@ -18,6 +18,15 @@ def complain(message: str) -> None:
         _write_all(2, _for_terminal([f"cudapool: {message}"]))
 
 
+def progress(text: str, is_last: bool) -> None:
+    """On a terminal each replaces the one before."""
+    line = _for_terminal([f"cudapool: {text}"])
+    with contextlib.suppress(OSError):
+        _write_all(
+            2, line[:-1] + b"\x1b[K" + (b"\n" if is_last else b"\r") if os.isatty(2) else line
+        )
+
+
 def show(lines: Iterable[str]) -> None:
     _write_standard_output(_for_terminal(lines))
 

@@ -90,13 +90,9 @@ def _settings(flags: dict[str, str], known: OptionTable) -> dict[str, str]:
 
 
 def _run_preloaded(command: list[str], environment: dict[str, str], library: Path) -> int:
-    with _private_folder() as folder_name:
+    with private_folder() as folder_name:
         folder = Path(folder_name)
-        if _UNSAFE_IN_PRELOAD.search(str(library)):
-            link = folder / installation.LIBRARY_NAME
-            link.symlink_to(library)
-            library = link
-        environment["LD_PRELOAD"] = _preload_list(environment.get("LD_PRELOAD", ""), library)
+        environment["LD_PRELOAD"] = preload_list(environment.get("LD_PRELOAD", ""), library, folder)
         seen, outer_seen = folder / "seen", environment.get(_SEEN_VARIABLE)
         seen.touch(0o600)
         environment[_SEEN_VARIABLE] = str(seen)
@@ -113,15 +109,19 @@ def _run_preloaded(command: list[str], environment: dict[str, str], library: Pat
     return result
 
 
-def _private_folder() -> "tempfile.TemporaryDirectory[str]":
+def private_folder() -> "tempfile.TemporaryDirectory[str]":
     parent = tempfile.gettempdir()
     return tempfile.TemporaryDirectory(
         prefix="cudapool-", dir="/tmp" if _UNSAFE_IN_PRELOAD.search(parent) else parent
     )
 
 
-def _preload_list(existing: str, library: Path) -> str:
+def preload_list(existing: str, library: Path, folder: Path) -> str:
     """Ours goes last, because a sanitizer runtime must be first, and replaces any other copy."""
+    if _UNSAFE_IN_PRELOAD.search(str(library)):
+        link = folder / installation.LIBRARY_NAME
+        link.symlink_to(library)
+        library = link
     others = [
         entry
         for entry in re.split("[ :]", existing)

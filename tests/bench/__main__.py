@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from tests import harness
-from tests.bench import headers, overhead, patterns, whole_programs
+from tests.bench import headers, overhead, patterns, streams, whole_programs
 from tests.bench.figures import print_table
 from tests.bench.session import PROGRAMS, Session
 from tests.gpu.device import require_gpu
@@ -24,6 +24,10 @@ SECTIONS = (
     patterns.threads,
     patterns.busy,
     patterns.pinned,
+    patterns.scale,
+    streams.server,
+    streams.driver_pool,
+    streams.many_streams,
     headers.sorts,
     headers.arena,
     whole_programs.pipeline,
@@ -70,7 +74,7 @@ def main():
         print(f"\nFAILED: {failure if number < 5 else failure.splitlines()[0]}")
     if targets:
         header = ["Measure", "Target", "Measured", "Verdict"]
-        note = "Every ratio is between medians of this run."
+        note = "A ratio is the median over paired bursts of this run, with its 90% interval."
         print_table("Targets", note, header, map(dataclasses.astuple, targets))
     print("\nTime taken: " + ", ".join(durations))
     return 1 if session.failures else 0

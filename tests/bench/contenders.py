@@ -8,6 +8,8 @@ PROCESSES = {
     "defaults": {},
     "no stacks": {"CUDAPOOL_STACK_DEPTH": "0"},
     "ordered": {"CUDAPOOL_FREE": "ordered"},
+    "thread": {"CUDAPOOL_FREE": "thread"},
+    "deferred": {"CUDAPOOL_FREE": "deferred"},
 }
 
 
@@ -27,6 +29,8 @@ MALLOC = Contender("cudaMalloc", "plain", ("malloc",), "no library")
 POOL = Contender("cudapool", "defaults", ("malloc",), "preloaded, defaults: free waits, stacks on")
 NO_STACKS = Contender("stacks off", "no stacks", ("malloc",), "preloaded, `CUDAPOOL_STACK_DEPTH=0`")
 ORDERED = Contender("ordered", "ordered", ("malloc",), "preloaded, `CUDAPOOL_FREE=ordered`")
+THREAD = Contender("thread", "thread", ("malloc",), "preloaded, `CUDAPOOL_FREE=thread`")
+DEFERRED = Contender("deferred", "deferred", ("malloc",), "preloaded, `CUDAPOOL_FREE=deferred`")
 STREAM_API = Contender(
     "stream API", "no stacks", ("stream_api",), "`cudapool_malloc_async`, stacks off"
 )
@@ -48,4 +52,4 @@ RMM_ARENA = Contender(
 )
 
 PEERS = (MALLOC_ASYNC, CUB, RMM_POOL, RMM_ARENA)
-EVERYONE = (MALLOC, POOL, NO_STACKS, ORDERED, STREAM_API, *PEERS)
+EVERYONE = (MALLOC, POOL, NO_STACKS, ORDERED, DEFERRED, STREAM_API, *PEERS)

@@ -37,13 +37,18 @@ class Measurement:
     """Without samples its figures are NaN, and so is every ratio that is taken from them."""
 
     samples: list = field(default_factory=list)
+    turns: list = field(default_factory=list)  # the median of each burst
     reserved: int = 0
     extras: dict = field(default_factory=dict)
+    all_extras: list = field(default_factory=list)
     absent: str = ""  # why there is nothing
 
     def add(self, answer):
         self.extras = dict(answer)
-        self.samples += self.extras.pop("samples")
+        samples = self.extras.pop("samples")
+        self.samples += samples
+        self.turns += [statistics.median(samples)] if samples else []
+        self.all_extras.append(self.extras)
         self.reserved = max(self.reserved, self.extras.pop("reserved"))
 
     @property
@@ -53,6 +58,8 @@ class Measurement:
     @property
     def spread(self):
         """Half the interquartile range, as a share of the median."""
+        if len(self.samples) < 2:
+            return 0
         lower, _, upper = statistics.quantiles(self.samples, n=4, method="inclusive")
         return (upper - lower) / 2 / self.median
 
@@ -61,6 +68,26 @@ class Measurement:
             return self.absent
         memory = f" ({size(self.reserved)})" if self.reserved else ""
         return f"{duration(self.median)} ±{self.spread:.1%}{memory}"
+
+
+class Ratio(float):
+    """The median of the ratios between bursts of the same turn, with its 90% interval."""
+
+    def __new__(cls, upper, lower):
+        ratios = sorted(a / b for a, b in zip(upper.turns, lower.turns))
+        if upper.absent or lower.absent or not ratios:
+            ratios = [math.nan]
+        self = super().__new__(cls, statistics.median(ratios))
+        # The sign test, by its normal approximation. With five turns or fewer it is the whole range.
+        rank = max(0, math.floor((len(ratios) - 1.645 * math.sqrt(len(ratios))) / 2 - 0.5))
+        self.low, self.high = ratios[rank], ratios[-1 - rank]
+        return self
+
+    def as_times(self):
+        return f"{times(self)} ({digits(self.low)} to {digits(self.high)})"
+
+    def as_change(self):
+        return f"{self - 1:+.1%} ({self.low - 1:+.1%} to {self.high - 1:+.1%})"
 
 
 def times(ratio):
@@ -82,11 +109,15 @@ class Target:
 
 
 def speedup_target(measure, slower, faster, at_least):
-    ratio = slower.median / faster.median
-    return Target.judge(measure, f"at least {at_least}x", ratio, lambda r: r >= at_least)
+    ratio, goal = Ratio(slower, faster), f"at least {at_least}x"
+    return Target.judge(measure, goal, ratio, lambda r: r >= at_least, Ratio.as_times)
 
 
 def slowdown_target(measure, measured, baseline, at_most):
-    change = measured.median / baseline.median - 1
-    goal = f"at most {at_most:.0%} slower"
-    return Target.judge(measure, goal, change, lambda c: c <= at_most, "{:+.1%}".format)
+    ratio, goal = Ratio(measured, baseline), f"at most {at_most:.0%} slower"
+    return Target.judge(measure, goal, ratio, lambda r: r - 1 <= at_most, Ratio.as_change)
+
+
+def plain_figure(measure, measured, baseline):
+    ratio = Ratio(measured, baseline)
+    return Target(measure, "none", "n/a" if math.isnan(ratio) else ratio.as_change(), "")

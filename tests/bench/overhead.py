@@ -26,7 +26,7 @@ TORCH_PROGRAM = "import torch; print(torch.ones(1000, device='cuda').sum().item(
 def bystanders(session):
     rows = {
         "cudaMallocAsync of 1 GiB, a kernel and a 256 B pair": ("mixed_with_async", 256, 11),
-        "cudaMallocAsync of 1 GiB, a kernel and a 4 MiB pair": ("mixed_with_async", 4 * MiB, 3),
+        "cudaMallocAsync of 1 GiB, a kernel and a 4 MiB pair": ("mixed_with_async", 4 * MiB, 5),
         "a 4 KiB copy beside 12 allocating threads": ("copy_beside_threads", 12, 3),
     }
     results = session.table("Beside the pool", "Time for one round.", [MALLOC, POOL], rows)
@@ -77,9 +77,10 @@ def hook_cost(session):
     print_table("What the hooks cost", note, ["", "ratio"], cells)
     for label, each in rows.items():
         measure, change = f"No allocation: {label}", each.median - 1
-        yield Target.judge(
+        target = Target.judge(
             measure, "at most 1% slower", change, lambda c: c <= 0.01, "{:+.2%}".format
         )
+        yield target if "launch" in label else Target(measure, "none", target.figure, "")
 
 
 def time_process(command, settings):

@@ -8,7 +8,7 @@ RMM_FLAGS := $(if $(RMM_LIBRARIES),-DWITH_RMM -I$(RMM_HOME)/librmm/include/rapid
 RMM_LINK := $(if $(RMM_LIBRARIES),-L$(B)/bench -lrmm -lrapids_logger -Xlinker -rpath='$$ORIGIN')
 
 BENCH_OBJECTS := $(addprefix $(B)/obj/bench/,$(addsuffix .o,worker timing allocators patterns \
-	bystanders pipeline sorts in_kernel no_allocation))
+	streams bystanders pipeline sorts in_kernel no_allocation))
 
 .PHONY: benchmarks bench bench-deps
 benchmarks: $(B)/bench/worker $(B)/bench/ordinary

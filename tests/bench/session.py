@@ -9,7 +9,7 @@ from tests.bench.figures import Measurement, print_table
 from tests.bench.worker import Worker, WorkerError, finish_together, launch_arguments
 
 PROGRAMS = harness.BUILD / "bench"
-THREADED = ("many_threads", "copy_beside_threads", "thrust_sorts")
+THREADED = ("server", "many_threads", "copy_beside_threads", "thrust_sorts")
 # Each process keeps a speed of its own at these, up to a tenth from another's with any allocator.
 NEW_PROCESS_EACH_TURN = ("thrust_sorts",)
 

@@ -84,10 +84,12 @@ def resnet(session):
         "cache off": (None, False),
         "cache off, cudapool": ({}, False),
         "cache off, ordered": ({"CUDAPOOL_FREE": "ordered"}, False),
-        "the same, stacks off": ({"CUDAPOOL_FREE": "ordered", "CUDAPOOL_STACK_DEPTH": "0"}, False),
+        "cache off, thread": ({"CUDAPOOL_FREE": "thread"}, False),
+        "cache off, deferred": ({"CUDAPOOL_FREE": "deferred"}, False),
+        "the same, stacks off": ({"CUDAPOOL_FREE": "deferred", "CUDAPOOL_STACK_DEPTH": "0"}, False),
         "PyTorch's own allocator": (None, True),
     }
-    plain, pooled, ordered, _, cached = row = measure_resnet(session, setups)
+    plain, pooled, _, _, deferred, _, cached = row = measure_resnet(session, setups)
     requested = pooled.extras.get("requested", 0)
     note = (
         "One training step, batch 32. With the cache off, the program's requests peak at "
@@ -95,5 +97,8 @@ def resnet(session):
     )
     print_table("ResNet-18 in PyTorch", note, ["", *setups], [["one step", *row]])
     yield speedup_target("ResNet-18 step, defaults, against cache off", plain, pooled, 2.2)
-    yield slowdown_target("ResNet-18 step, ordered, against PyTorch's own", ordered, cached, 0.05)
+    yield slowdown_target("ResNet-18 step, deferred, against PyTorch's own", deferred, cached, 0.03)
+    goal, reserved = f"at most PyTorch's {size(cached.reserved)}", deferred.reserved or math.nan
+    measure = "ResNet-18, deferred, peak reserved"
+    yield Target.judge(measure, goal, reserved, lambda r: r <= cached.reserved, size)
     yield from pooling_targets("ResNet-18", pooled, requested)

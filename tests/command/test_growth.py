@@ -15,5 +15,7 @@ class Diff(CommandTest):
 
     def test_folding_a_wrapper_changes_no_site(self):
         stack = [frame("upload", folded=True, wrapper=True), frame("main", 90)]
-        text = self.compare(report([site("upload", MIB)]), report([site("upload", MIB, stack=stack)]))
+        text = self.compare(
+            report([site("upload", MIB)]), report([site("upload", MIB, stack=stack)])
+        )
         self.assertIn("nothing grew", text)

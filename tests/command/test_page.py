@@ -26,7 +26,10 @@ class Page(CommandTest):
 
     def test_verdict_comes_first_and_nothing_is_fetched(self):
         page = self.show(samples.full_report())
-        self.assertEqual(page.texts("h1"), ["3 blocks leaked, 3.00 MiB; 1 site kept growing, by 40.0 MiB; 1 error"])
+        self.assertEqual(
+            page.texts("h1"),
+            ["3 blocks leaked, 3.00 MiB; 1 site kept growing, by 40.0 MiB; 1 error"],
+        )
         self.assertEqual(page.requests(), [(self.folder / "r.html").as_uri()])
 
     def test_report_with_nothing_in_it(self):
@@ -56,7 +59,10 @@ class Page(CommandTest):
         self.assertAlmostEqual(live / (floor - limit), 100 / 200, places=2)
         self.assertAlmostEqual(reserved / (floor - limit), 128 / 200, places=2)
         page.hover(".chart svg")
-        self.assertEqual(page.texts("#tooltip div"), ["Live 3.00 MiB", "Reserved 128 MiB", "40.0 MiB remember app.cu:61"])
+        self.assertEqual(
+            page.texts("#tooltip div"),
+            ["Live 3.00 MiB", "Reserved 128 MiB", "40.0 MiB remember app.cu:61"],
+        )
 
     def flame_shares(self):
         widths = self.browser.each(FLAME_NAMES, "[node.textContent, node.parentNode.offsetWidth]")

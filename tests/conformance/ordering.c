@@ -206,7 +206,7 @@ CASE(ordering, reuse_by_many_threads, ANY_FREE)
 
 CASE(ordering, host_far_ahead, ANY_FREE)
 {
-    CUdeviceptr seen[16];
+    CUdeviceptr seen[256]; /* more than CUDAPOOL_MAX_IDLE lets rest */
     size_t places = 0;
     struct pending pending = pending_start(BRIEF);
     CUdeviceptr word = allocate(4);

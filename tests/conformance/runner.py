@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import socket
 import subprocess
 from dataclasses import dataclass, field
@@ -31,6 +32,8 @@ class Setup:
     program: Path = PROGRAM
 
     def takes(self, case):
+        if re.search("FREE=(thread|deferred)", self.options):
+            return not case.needs_waiting_free and case.name != "pinned_free_is_a_barrier"
         falls_back = "CUDASIM_DRIVER_VERSION" in self.options
         waits = "CUDAPOOL_FREE=ordered" not in self.options or falls_back
         return waits or not case.needs_waiting_free

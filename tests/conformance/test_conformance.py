@@ -44,6 +44,8 @@ def without_library(name, options="", **changes):
 PLAIN = without_library("plain")
 POOLED = setup("pooled")
 ORDERED = setup("ordered", "CUDAPOOL_FREE=ordered")
+THREAD = setup("thread", "CUDAPOOL_FREE=thread")
+DEFERRED = setup("deferred", "CUDAPOOL_FREE=deferred")
 SIMULATOR = replace(PLAIN, name="simulator", simulated=True)
 PLAIN_IMPORTER = setup("plain_importer", importer_preloaded=False)
 UNSHARED_TO_PLAIN = setup("unshared_to_plain", "CUDAPOOL_MAX_SHARED=0", importer_preloaded=False)
@@ -52,8 +54,10 @@ LIMITED = setup("limited", f"CUDAPOOL_LIMIT={LIMIT}")
 
 def race_comparisons():
     options = {"pooled": "", "limited": RACE_LIMIT, "ordered": "CUDAPOOL_FREE=ordered"}
+    options["deferred"] = f"CUDAPOOL_FREE=deferred {RACE_LIMIT}"
     if not REAL:
         options |= {
+            "thread": "CUDAPOOL_FREE=thread",
             "tracked": "CUDAPOOL_MODE=track",
             "no_idle": "CUDAPOOL_MAX_IDLE=0 CUDAPOOL_MAX_IDLE_PINNED=0",
             "initial_slab": "CUDAPOOL_INITIAL_SIZE=32M",
@@ -73,6 +77,7 @@ def comparisons(batch):
         pairs += [(PLAIN, UNSHARED_TO_PLAIN), (PLAIN, setup("plain_exporter", preloaded=False))]
     if not REAL or batch not in ("ipc", "exhaustion"):
         pairs.append((PLAIN, ORDERED))
+    pairs += [(PLAIN, DEFERRED), (PLAIN, THREAD)]
     if REAL:
         return [*pairs, (PLAIN, SIMULATOR)]
 
@@ -103,9 +108,13 @@ def stress(base, rounds, seconds):
 
 
 if REAL:
-    STRESS = [stress(POOLED, 1_000_000, 25), stress(ORDERED, 160_000, 15)]
+    STRESS = [
+        stress(POOLED, 1_000_000, 25),
+        stress(ORDERED, 160_000, 15),
+        stress(DEFERRED, 160_000, 15),
+    ]
 else:
-    STRESS = [stress(base, 8_000 if SLOW else 80_000, 200) for base in (POOLED, ORDERED)]
+    STRESS = [stress(base, 8_000 if SLOW else 80_000, 200) for base in (POOLED, ORDERED, DEFERRED)]
 
 OUTCOMES = {}
 

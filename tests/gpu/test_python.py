@@ -51,6 +51,12 @@ class Cupy(PythonCase):
         self.assert_leak_count(run, 1)
         self.assert_reuse(run, at_least=19)
 
+    def test_cupy_with_its_pool(self):
+        run = self.compare("pool_lives_to_the_end")
+        self.assert_clean(run)
+        self.assertIn("CuPy", [row["owner"] for row in run.report["kept"]])
+        self.assert_explained(run)
+
 
 class Numba(PythonCase):
     source = "hosts/with_numba.py"

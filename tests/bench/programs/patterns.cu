@@ -69,11 +69,11 @@ struct Replacement {
     size_t slot, bytes;
 };
 
-// Drawn beforehand, and the same for every contender. Sizes are log-uniform from 256 B to 4 MiB.
-std::vector<Replacement> plan_churn(size_t slots)
+// Drawn beforehand, and the same for every contender. Sizes are log-uniform from 256 B.
+std::vector<Replacement> plan_churn(size_t slots, int most_bits)
 {
     std::mt19937 random(1);
-    std::uniform_real_distribution<double> exponent(8, 22);
+    std::uniform_real_distribution<double> exponent(8, most_bits);
     std::vector<Replacement> plan(1 << 17);
     for (Replacement &step : plan)
         step = {random() % slots, static_cast<size_t>(std::exp2(exponent(random)))};
@@ -99,11 +99,10 @@ Result fixed_size_with_neighbour(const Request &request)
     });
 }
 
-Result churn(const Request &request)
+static Result churn_up_to(const Request &request, int most_bits, size_t mean_bytes)
 {
-    const size_t mean_bytes = 432000;
     return run(request, request.amount * mean_bytes + 4 * MiB, [&](Client &client) {
-        const std::vector<Replacement> plan = plan_churn(request.amount);
+        const std::vector<Replacement> plan = plan_churn(request.amount, most_bits);
         std::vector<Block> live(request.amount);
         size_t step = 0;
         const auto next = [&] { return plan[step++ % plan.size()]; };
@@ -125,6 +124,16 @@ Result churn(const Request &request)
             client.free(block);
         return samples;
     });
+}
+
+Result churn(const Request &request)
+{
+    return churn_up_to(request, 22, 432000);
+}
+
+Result small_churn(const Request &request)
+{
+    return churn_up_to(request, 16, 12000);
 }
 
 // Eight buffers grow by half in turn, as vectors do: the new block comes before the old one goes.

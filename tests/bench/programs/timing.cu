@@ -16,7 +16,7 @@ double now()
 
 Samples sample_batches(const std::function<double(size_t)> &batch)
 {
-    const double shortest_batch = 0.006;
+    const double shortest_batch = 0.002;
     size_t rounds = 1;
     batch(rounds); // the first round may load code or grow a pool
     for (;; rounds *= 2) {

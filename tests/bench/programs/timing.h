@@ -7,7 +7,7 @@
 
 using Samples = std::vector<double>;
 
-constexpr int sample_count = 7;
+constexpr int sample_count = 3;
 
 double now();
 

@@ -23,11 +23,17 @@ struct Result {
 Result fixed_size(const Request &bytes);
 Result fixed_size_with_neighbour(const Request &bytes);
 Result churn(const Request &live_blocks);
+Result small_churn(const Request &live_blocks);
 Result growing_buffers(const Request &largest_bytes);
 Result many_threads(const Request &threads);
 Result kernel_on_block(const Request &bytes);
 Result kernel_on_other_stream(const Request &bytes);
 Result waits_on_free(const Request &bytes);
+
+// streams.cu: a sample is one request of all workers together, one round, or one allocation.
+Result server(const Request &workers);
+Result async_then_synchronize(const Request &bytes);
+Result many_streams(const Request &streams);
 
 // bystanders.cu: a sample is one round, or one copy.
 Result mixed_with_async(const Request &bytes);

@@ -1,4 +1,4 @@
-"""A CuPy program with CuPy's own pools off."""
+"""CuPy programs, with its own pools off and on."""
 
 import cupy
 import numpy
@@ -14,12 +14,17 @@ def compute():
         print(result.sum())
 
 
+def pool_lives_to_the_end():
+    compute()
+    leak(cupy.get_default_memory_pool())
+
+
 def compute_and_leak():
+    cupy.cuda.set_allocator(None)
+    cupy.cuda.set_pinned_memory_allocator(None)
     compute()
     leak(cupy.empty(2000003, dtype=cupy.uint8))  # @forgotten
 
 
 if __name__ == "__main__":
-    cupy.cuda.set_allocator(None)
-    cupy.cuda.set_pinned_memory_allocator(None)
-    run_scenario(compute_and_leak)
+    run_scenario(compute_and_leak, pool_lives_to_the_end)

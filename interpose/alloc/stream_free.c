@@ -1,4 +1,4 @@
-#include "interpose/alloc/deferred_free.h"
+#include "interpose/alloc/stream_free.h"
 
 #include "interpose/alloc/context.h"
 
@@ -37,7 +37,7 @@ LOCKED static bool lasts(struct context_ref ref)
     return ref.context && ref.context->generation == ref.generation;
 }
 
-struct pending_free *deferred_free_prepare(CUstream stream, CUresult *error)
+struct pending_free *stream_free_prepare(CUstream stream, CUresult *error)
 {
     struct context *context = context_of_stream(stream);
     struct pending_free *pending = context ? calloc(1, sizeof *pending) : NULL;
@@ -63,7 +63,7 @@ struct pending_free *deferred_free_prepare(CUstream stream, CUresult *error)
     return pending;
 }
 
-void deferred_free_add(struct pending_free *pending, const struct block *block)
+void stream_free_add(struct pending_free *pending, const struct block *block)
 {
     if (block && block->range) {
         pending->range = block->range;
@@ -114,7 +114,7 @@ LOCKED static bool complete_relocking(struct pending_free *pending)
     return is_complete;
 }
 
-void deferred_free_poll_relocking(void)
+void stream_free_poll_relocking(void)
 {
     const struct pending_free *first_not_ready = NULL;
     for (int not_ready = 0; state.pending_frees && state.pending_frees != first_not_ready &&
@@ -148,17 +148,17 @@ static void drain(int device, const struct context *event_owner)
     state_unlock();
 }
 
-void deferred_free_drain(int device)
+void stream_free_drain(int device)
 {
     drain(device, NULL);
 }
 
-void deferred_free_drain_streams_of(const struct context *context)
+void stream_free_drain_streams_of(const struct context *context)
 {
     drain(EVERY_DEVICE, context);
 }
 
-void deferred_free_locate(uint64_t address, struct location *location)
+void stream_free_locate(uint64_t address, struct location *location)
 {
     state_lock();
     struct pending_free *pending = state.pending_frees;
