@@ -58,7 +58,7 @@ uint64_t policy_batch_bytes(enum policy_load load)
 
 bool policy_prefers_wait(enum policy_load load, uint64_t reserved_bytes, uint64_t peak_live_bytes)
 {
-    enum { ALWAYS_ALLOWED = 512 << 20, CONCURRENT_FACTOR = 8 };
+    enum { ALWAYS_ALLOWED = 480 << 20, CONCURRENT_FACTOR = 8 };
     return load != LOAD_NONE && reserved_bytes > ALWAYS_ALLOWED &&
            reserved_bytes > (load == LOAD_CONCURRENT ? CONCURRENT_FACTOR * peak_live_bytes
                                                      : peak_live_bytes + peak_live_bytes / 4);

@@ -82,7 +82,7 @@ bool resting_add(struct range *range)
 
 LOCKED static void return_up_to(struct resting *queue, uint64_t end)
 {
-    for (; queue->returned < end; queue->returned++) {
+    for (; queue->oldest && queue->returned < end; queue->returned++) {
         struct range *range = queue->oldest;
         if ((queue->oldest = range->next_free))
             pool_prefetch(queue->oldest);

@@ -76,7 +76,7 @@ static CUresult call_measured(struct call *call, uint64_t handle)
     CUresult result = call_retrying(call);
     int64_t bytes;
     bool is_measured = gauge_stop(&gauge, &bytes);
-    if (is_measured ? bytes > 0 || (bytes && !handle) : context != NULL)
+    if (context && (!is_measured || bytes > 0 || (bytes && !handle)))
         attribute(context, handle, bytes, is_measured);
     return result;
 }

@@ -65,8 +65,7 @@ LOCKED static void estimate(struct block *object, struct context *context, bool 
     struct amount live = object->site->account->live;
     int64_t bytes = live.blocks > 1 ? (int64_t)(live.bytes / (live.blocks - 1)) : 0;
     if (is_new_memory) {
-        object_grow(object, bytes);
-        object_defer(object);
+        object_guess(object, bytes);
         return;
     }
     struct block *spare = object_under(object_key(KIND_SPARE, (uintptr_t)context));

@@ -6,7 +6,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 
-enum { HAS_ALIASES = 1 }; /* in an object's flags */
+enum { HAS_ALIASES = 1, IS_GUESSED = 2 }; /* in an object's flags */
 
 /* The signal that would announce input, which nobody asks of these files. */
 enum { DESCRIPTOR_MARK = 63 };
@@ -109,23 +109,26 @@ void object_defer(const struct block *object)
         state.devices[object->site->origin.device].unmeasured_key = object->key;
 }
 
+void object_guess(struct block *object, int64_t bytes)
+{
+    object_grow(object, bytes);
+    object->flags |= IS_GUESSED;
+    object_defer(object);
+}
+
 void objects_settle(int device, int64_t bytes)
 {
-    struct block *object = object_under(state.devices[device].unmeasured_key);
-    const struct site *site = object ? object->site : NULL;
-    state.devices[device].unmeasured_key = 0;
-    uint64_t before = object ? object->size : 0;
-    object_grow(object, bytes);
-    bytes -= object ? (int64_t)(object->size - before) : bytes;
-    /* What the estimates still have too much comes off others of the site. */
-    object = NULL;
-    for (int left = MAX_CORRECTED; bytes && left && (object = tracker_next(&state.objects, object));
-         left--) {
-        before = object->size;
-        if (object->site == site)
+    /* What is too much was guessed, and not always for the latest object or its site. */
+    struct block *object = NULL;
+    for (int left = MAX_CORRECTED;
+         bytes < 0 && left && (object = tracker_next(&state.objects, object)); left--) {
+        uint64_t before = object->size;
+        if (object->flags & IS_GUESSED && object->site->origin.device == device)
             object_grow(object, bytes);
-        bytes -= (int64_t)(object->size - before);
+        bytes += (int64_t)(before - object->size);
     }
+    object_grow(object_under(state.devices[device].unmeasured_key), bytes);
+    state.devices[device].unmeasured_key = 0;
 }
 
 struct block *object_of_context(struct context *context, enum kind kind, struct stack *stack)

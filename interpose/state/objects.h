@@ -30,6 +30,7 @@ LOCKED void object_explain(struct block *object, int64_t bytes);
 /* The call that made or used it could not be measured. What the next sample cannot otherwise
  * explain is its. object may be NULL. */
 LOCKED void object_defer(const struct block *object);
+LOCKED void object_guess(struct block *object, int64_t bytes); /* with a size until then */
 LOCKED void objects_settle(int device, int64_t bytes);
 
 /* The context's one record of this kind, made under stack if there is none. May be NULL. */

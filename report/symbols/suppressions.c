@@ -62,8 +62,8 @@ const char *suppressions_match_call(const struct suppression *list, enum kind ki
     static const char *const calls[KIND_COUNT] = {
         [KIND_DEVICE] = "cudaMalloc cudaMallocPitch cudaMalloc3D cuMemAlloc cuMemAllocPitch",
         [KIND_MANAGED] = "cudaMallocManaged cuMemAllocManaged",
-        [KIND_PINNED] = "cudaMallocHost cudaHostAlloc cudaHostRegister cuMemAllocHost "
-                        "cuMemHostAlloc cuMemHostRegister",
+        [KIND_PINNED] = ("cudaMallocHost cudaHostAlloc cudaHostRegister cuMemAllocHost "
+                         "cuMemHostAlloc cuMemHostRegister"),
         [KIND_ASYNC] =
             "cudaMallocAsync cudaMallocFromPoolAsync cuMemAllocAsync cuMemAllocFromPoolAsync",
         [KIND_VMM] = "cuMemCreate",

@@ -109,7 +109,7 @@ def _median(trials: list[Trial]) -> float:
 def _describe(command: Sequence[str], trials: dict[str, list[Trial]]) -> list[str]:
     plain = trials[PLAIN]
     outputs, statuses = {t.output_digest for t in plain}, {t.status for t in plain}
-    varies = len(outputs) > 1
+    varies, plain_times = len(outputs) > 1, [trial.seconds for trial in plain]
     rows = [("", "time", "least to most", "speed", "peak memory", "output", "status")]
     usable = []
     for name, done in trials.items():
@@ -128,7 +128,7 @@ def _describe(command: Sequence[str], trials: dict[str, list[Trial]]) -> list[st
             )
         )
         gains = _median(done) < (1 - _LEAST_GAIN) * _median(plain)
-        beyond_noise = max(times) < min(trial.seconds for trial in plain)
+        beyond_noise = min(plain_times) - max(times) > max(times) - min(times)
         if (same_output or varies) and not others and gains and beyond_noise:
             usable.append(name)
     lines = [*table("<>>>><<", rows), "", *_advice(command, trials, usable)]

@@ -78,7 +78,7 @@ class Ratio(float):
         if upper.absent or lower.absent or not ratios:
             ratios = [math.nan]
         self = super().__new__(cls, statistics.median(ratios))
-        # The sign test, by its normal approximation. With five turns or fewer it is the whole range.
+        # The sign test, by its normal approximation. Up to five turns give the whole range.
         rank = max(0, math.floor((len(ratios) - 1.645 * math.sqrt(len(ratios))) / 2 - 0.5))
         self.low, self.high = ratios[rank], ratios[-1 - rank]
         return self

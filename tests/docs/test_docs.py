@@ -18,7 +18,7 @@ def anchors(page):
 
 
 def without_run_details(report):
-    """The simulator's context is smaller than a GPU's, which also changes the order of the parts."""
+    """The simulator's context is smaller than a GPU's, which also reorders the parts."""
     return re.sub(r"\(pid \d+\)|as an estimate: .*|in all .*(\n .*)*", "", report)
 
 
