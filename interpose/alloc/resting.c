@@ -46,11 +46,11 @@ bool resting_accepts(const struct block *block)
         sanitizer_red_zone || block->size > pool->core.group->max_idle)
         return false;
     struct resting **queue = &context->resting[pool->is_pinned];
-    if (!*queue && !(*queue = calloc(1, sizeof **queue)))
-        return false;
-    (*queue)->context = context;
-    (*queue)->group = group_of(pool);
-    return true;
+    if (!*queue && (*queue = calloc(1, sizeof **queue)))
+        (*queue)->context = context;
+    if (*queue)
+        (*queue)->group = group_of(pool);
+    return *queue;
 }
 
 static enum policy_load load_since(uint64_t work)
