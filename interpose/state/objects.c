@@ -8,8 +8,9 @@
 
 enum { HAS_ALIASES = 1, IS_GUESSED = 2 }; /* in an object's flags */
 
-/* The signal that would announce input, which nobody asks of these files. */
-enum { DESCRIPTOR_MARK = 63 };
+/* The signal that would announce input, which nobody asks of these files. An emulator lacks the
+ * highest ones. */
+enum { DESCRIPTOR_MARK = 55 };
 
 enum { MAX_CORRECTED = 4096 };
 

@@ -95,7 +95,10 @@ class Soak(Case):
     def test_host_memory_is_flat(self):
         is_long = os.environ.get("TEST_LONG") == "1"
         calls = 100_000_000 if is_long else 200_000 if harness.EMULATOR else 3_000_000
-        result = self.play("driver", "soak", calls, timeout=3600)
+        # An emulator grows when it meets the thread's code, which may be after the warm-up.
+        result = self.play(
+            "driver", "soak", calls, BACKGROUND=int(not harness.EMULATOR), timeout=3600
+        )
         (warm,), (end,) = shown(result, "warm"), shown(result, "end")
         if is_long:
             print(f"{calls} calls: {warm} resident bytes once warm, then {end}", file=sys.stderr)
