@@ -203,6 +203,27 @@ uint64_t pool_group_trim(struct pool_group *group)
     return bytes;
 }
 
+uint64_t pool_group_age(struct pool_group *group, uint64_t now)
+{
+    if (!group->idle)
+        return 0;
+    for (struct slab *slab = group->idle->prev_queue; !slab->idle_since; slab = slab->prev_queue)
+        slab->idle_since = now;
+    /* One that is over the cap has jumped the queue. */
+    if (!group->idle->idle_since)
+        group->idle->idle_since = now;
+    return group->idle->idle_since;
+}
+
+uint64_t pool_group_expire(struct pool_group *group, uint64_t since)
+{
+    uint64_t bytes = release_queued(group);
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): release_slab unlinks
+    while (group->idle && group->idle->idle_since && group->idle->idle_since <= since)
+        bytes += release_slab(group->idle);
+    return bytes;
+}
+
 uint64_t pool_group_make_room(struct pool_group *group, uint64_t size)
 {
     uint64_t bytes = release_queued(group);

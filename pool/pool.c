@@ -114,6 +114,7 @@ void pool_cache_slab(struct slab *slab)
         slab->map = NULL;
     }
     slab->use = SLAB_IDLE;
+    slab->idle_since = 0;
     group->stats.idle_bytes += slab->size;
     range_index_insert(&slab->pool->idle, slab->lowest);
     /* One that can never stay goes first, and spares the others. */

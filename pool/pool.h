@@ -109,6 +109,13 @@ static inline bool pool_group_is_over(const struct pool_group *group)
 uint64_t pool_group_shed(struct pool_group *group);
 uint64_t pool_group_trim(struct pool_group *group);
 
+/* A free reads no clock. Instead this dates the slabs that have become idle since its last call,
+ * with a time above 0, and returns the date of the longest idle one, or 0 if there is none. */
+uint64_t pool_group_age(struct pool_group *group, uint64_t now);
+
+/* Releases the slabs that have been idle since then, or longer. Returns the bytes. */
+uint64_t pool_group_expire(struct pool_group *group, uint64_t since);
+
 /* Releases just enough idle slabs for a request of size, so that a pool near its limit keeps the
  * rest. The newest go first: in a loop, they are the last to be wanted again. */
 uint64_t pool_group_make_room(struct pool_group *group, uint64_t size);

@@ -32,6 +32,7 @@ struct slab {
     bool is_spent;   /* it goes back to the backend once it is empty */
     bool is_reserve; /* it is SLAB_KEPT, or was until it was queued for release */
     uint64_t live_blocks;
+    uint64_t idle_since;                  /* 0 until pool_group_age has seen it idle */
     uint64_t used_bytes;                  /* from the base, as far as any block has ever reached */
     uint64_t strandable;                  /* its share of the group's stranding bound */
     struct slab *prev, *next;             /* in its pool */

@@ -9,6 +9,7 @@
 #include <utlist.h>
 
 enum { CHURN_CANDIDATES = 20000, CHURN_ROWS = 20, HISTORY_ROWS = 6, WRAPPER_SAMPLE = 2000 };
+enum { SUMMARY_ROWS = 10 };
 
 struct site_row *digest_holders(struct snapshot *snapshot, enum space space, int device)
 {
@@ -215,4 +216,29 @@ void digest_history(struct snapshot *snapshot)
     digest_floors(snapshot);
     digest_waits(snapshot);
     digest_faults(snapshot);
+}
+
+static struct site_row *first_rows(struct site_row *rows)
+{
+    struct site_row *last = rows;
+    for (unsigned count = 1; last && count < SUMMARY_ROWS; count++)
+        last = last->next;
+    if (last)
+        last->next = NULL;
+    return rows;
+}
+
+void digest_summary(struct snapshot *snapshot)
+{
+    snapshot->leaks = first_rows(snapshot->leaks_by_line);
+    snapshot->kept = first_rows(snapshot->kept);
+    snapshot->growth = first_rows(snapshot->growth);
+    snapshot->suppressed = snapshot->objects = NULL;
+    for (struct fault_row *row = snapshot->faults; row; row = row->next)
+        snapshot->faults_omitted += row->fault.count;
+    snapshot->faults = NULL;
+    for (struct total_row *row = snapshot->totals; row; row = row->next)
+        row->total.timeline = NULL;
+    for (struct pool_row *row = snapshot->pools; row; row = row->next)
+        row->slabs = NULL;
 }

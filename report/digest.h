@@ -15,3 +15,6 @@ void digest_history(struct snapshot *snapshot);
 
 /* Every live site of one device's space, whoever owns it. */
 struct site_row *digest_holders(struct snapshot *snapshot, enum space space, int device);
+
+/* After leaks_judge, in place of the rest: keeps only the totals and the largest sites. */
+void digest_summary(struct snapshot *snapshot);

@@ -379,16 +379,15 @@ static void put_arenas(struct writer *out, const struct arena_row *row)
 
 static void put_heading(struct writer *out, const struct snapshot *snapshot)
 {
-    static const char *const endings[] = {
-        [ENDED_BY_EXIT] = "exit", [ENDED_BY_SIGNAL] = "signal", [ENDED_BY_REQUEST] = "request"};
     print(out,
           "{\"schema\": %d, \"version\": \"%s\", \"program\": \"%s\", \"pid\": %d, "
           "\"host\": \"%s\", \"ended_by\": \"%s\"",
           SCHEMA, snapshot->version, snapshot->program, snapshot->pid, snapshot->host,
-          endings[snapshot->ending]);
+          ending_name(snapshot->ending));
     put_optional(out, "signal", (uint64_t)snapshot->signal, snapshot->signal != 0);
     put_optional(out, "rank", (uint64_t)snapshot->rank, snapshot->rank >= 0);
     put_string(out, "not_checked", snapshot->not_checked);
+    print(out, ", \"fails_gate\": %s", truth(snapshot->fails_gate));
     print(out,
           ",\n\"duration_ms\": %lu, \"complete\": %s, \"leaked_bytes\": %lu, "
           "\"leaked_blocks\": %lu,\n\"options\": {",

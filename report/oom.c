@@ -14,8 +14,22 @@ enum cause {
     CAUSE_FRAGMENTATION,
     CAUSE_OWN_USE,
     CAUSE_ELSEWHERE,
-    CAUSE_HOST
+    CAUSE_HOST,
+    CAUSE_JOB
 };
+
+void neighbours_add(struct neighbours *neighbours, unsigned pid, uint64_t bytes)
+{
+    struct neighbour moving = {.pid = pid, .bytes = bytes};
+    neighbours->count += bytes > 0;
+    for (struct neighbour *each = neighbours->list; each < neighbours->list + MAX_NEIGHBOURS;
+         each++)
+        if (moving.bytes > each->bytes) {
+            struct neighbour smaller = *each;
+            *each = moving;
+            moving = smaller;
+        }
+}
 
 static bool fits(uint64_t size, uint64_t used, uint64_t room)
 {
@@ -29,6 +43,8 @@ static enum cause cause_of(const struct oom *oom)
         return CAUSE_INJECTED;
     if (oom->kind == KIND_PINNED)
         return CAUSE_HOST;
+    if (oom->refuser == REFUSED_BY_JOB)
+        return CAUSE_JOB;
     if (oom->refuser == REFUSED_BY_LIMIT)
         return oom->stranded && fits(size, oom->live, oom->limit) ? CAUSE_FRAGMENTATION
                                                                   : CAUSE_LIMIT;
@@ -43,8 +59,8 @@ static enum cause cause_of(const struct oom *oom)
 
 const char *oom_cause_name(const struct oom *oom)
 {
-    static const char *const names[] = {"injected", "limit",          "fragmentation",
-                                        "own use",  "held elsewhere", "host memory"};
+    static const char *const names[] = {"injected",       "limit",       "fragmentation", "own use",
+                                        "held elsewhere", "host memory", "job limit"};
     return names[cause_of(oom)];
 }
 
@@ -64,6 +80,13 @@ static void put_cause(struct writer *out, const struct oom *oom)
     case CAUSE_LIMIT:
         print(out, "over the limit of %s, with %s in use. Raise CUDAPOOL_LIMIT\n",
               size_label(oom->limit).text, live);
+        break;
+    case CAUSE_JOB:
+        print(out,
+              "over the job's limit of %s: this process holds %s in blocks and %s besides, and the "
+              "job's others hold %s. Raise CUDAPOOL_JOB_LIMIT\n",
+              size_label(oom->limit).text, live, size_label(oom->objects + oom->stranded).text,
+              size_label(oom->elsewhere).text);
         break;
     case CAUSE_FRAGMENTATION:
         print(out, "fragmentation%s: %s is free in slabs, but ",
@@ -93,12 +116,27 @@ static void put_cause(struct writer *out, const struct oom *oom)
     case CAUSE_ELSEWHERE:
         print(out,
               "%s of %s is held elsewhere (other processes, or not counted); the program holds "
-              "%s. See nvidia-smi; where they use this library too, lower CUDAPOOL_MAX_IDLE\n",
+              "%s. See nvidia-smi\n",
               size_label(oom->elsewhere).text, size_label(oom->capacity).text, live);
         break;
     default:
         print(out, "the host has no more memory to pin, with %s pinned\n", live);
     }
+}
+
+static void put_neighbours(struct writer *out, const struct oom *oom)
+{
+    const struct neighbours *neighbours = &oom->neighbours;
+    if (neighbours->count)
+        print(out, "  Other processes %s\n",
+              oom->refuser == REFUSED_BY_JOB ? "of the job" : "on this GPU");
+    for (unsigned i = 0; i < neighbours->count && i < MAX_NEIGHBOURS; i++) {
+        const struct neighbour *each = &neighbours->list[i];
+        print(out, "  %10s  pid %u%s%s\n", size_label(each->bytes).text, each->pid,
+              *each->name ? "  " : "", each->name);
+    }
+    if (neighbours->count > MAX_NEIGHBOURS)
+        print(out, "    and %s more\n", count_label(neighbours->count - MAX_NEIGHBOURS).text);
 }
 
 void oom_write(struct snapshot *snapshot, void *data)
@@ -128,6 +166,7 @@ void oom_write(struct snapshot *snapshot, void *data)
         locations_put_shares(&out, locations_group(holders, space, oom->device, false), oom->live,
                              MAX_HOLDERS);
     }
+    put_neighbours(&out, oom);
     if (oom->is_last_for_now)
         put(&out, "  Further failures are explained once a minute; the report counts them all.\n");
     writer_flush(&out);

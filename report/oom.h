@@ -3,7 +3,21 @@
 
 #include "report/snapshot.h"
 
-enum refuser { REFUSED_BY_DRIVER, REFUSED_BY_LIMIT, REFUSED_BY_FAIL_AT };
+enum refuser { REFUSED_BY_DRIVER, REFUSED_BY_LIMIT, REFUSED_BY_JOB, REFUSED_BY_FAIL_AT };
+
+enum { MAX_NEIGHBOURS = 4 };
+
+/* Other processes, largest first. Start with zeros. */
+struct neighbours {
+    unsigned count; /* with those that are not listed */
+    struct neighbour {
+        unsigned pid;
+        uint64_t bytes;
+        char name[20];
+    } list[MAX_NEIGHBOURS];
+};
+
+void neighbours_add(struct neighbours *neighbours, unsigned pid, uint64_t bytes);
 
 struct oom {
     enum refuser refuser;
@@ -14,6 +28,7 @@ struct oom {
     /* objects is all that the process holds besides blocks and slabs. */
     uint64_t live, stranded, quarantined, free, elsewhere, objects, limit, capacity;
     bool has_initial_slab, is_last_for_now;
+    struct neighbours neighbours; /* on the GPU, or in the job if that refused */
 };
 
 const char *oom_cause_name(const struct oom *oom);

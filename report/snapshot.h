@@ -8,7 +8,28 @@
 #include "tracker/fault.h"
 #include "tracker/tracker.h"
 
-enum ending { ENDED_BY_EXIT, ENDED_BY_SIGNAL, ENDED_BY_REQUEST };
+enum ending {
+    ENDED_BY_EXIT,
+    ENDED_BY_IMMEDIATE_EXIT,
+    ENDED_BY_QUICK_EXIT,
+    ENDED_BY_EXEC,
+    ENDED_BY_SIGNAL,
+    ENDED_BY_REQUEST,
+    ENDED_UNSEEN /* a state that is saved in case no hook sees the end */
+};
+
+static inline const char *ending_name(enum ending ending)
+{
+    static const char *const names[] = {"exit",   "_exit",   "quick_exit", "exec",
+                                        "signal", "request", "unseen"};
+    return names[ending];
+}
+
+/* The program chose to end, so what is live has leaked. */
+static inline bool ending_is_chosen(enum ending ending)
+{
+    return ending < ENDED_BY_SIGNAL;
+}
 
 struct text_row {
     struct text_row *next;
@@ -122,7 +143,7 @@ struct snapshot {
     unsigned stack_depth;
     bool pytorch_caches;
     bool frees_wait; /* for the whole context */
-    bool incomplete;
+    bool incomplete, fails_gate;
     const char *not_checked; /* why an absence of leaks proves nothing, or NULL */
     struct text_row *options, *warnings;
     struct arena_row *arenas;

@@ -97,7 +97,7 @@ static bool shows_growth(const struct snapshot *snapshot, const struct site_row 
 {
     unsigned checked = 0;
     for (const struct site_row *leak = snapshot->leaks_by_line;
-         leak && checked++ < MAX_LEAKS && snapshot->ending == ENDED_BY_EXIT; leak = leak->next)
+         leak && checked++ < MAX_LEAKS && ending_is_chosen(snapshot->ending); leak = leak->next)
         if (resolved_equal(&leak->key, &row->key) && 2 * leak->amount.bytes >= row->amount.bytes)
             return false;
     return true;
@@ -107,7 +107,7 @@ static void put_verdict(const struct page *page)
 {
     const struct snapshot *snapshot = page->snapshot;
     struct amount leaked = snapshot->leaked;
-    bool at_exit = snapshot->ending == ENDED_BY_EXIT;
+    bool at_exit = ending_is_chosen(snapshot->ending);
     print(page->out, "cudapool: %s (pid %d", snapshot->program, snapshot->pid);
     if (snapshot->rank >= 0)
         print(page->out, ", rank %d", snapshot->rank);
@@ -116,7 +116,9 @@ static void put_verdict(const struct page *page)
         styled(page, RED, "ended by signal %d%s; ", snapshot->signal,
                signal_name(snapshot->signal));
     else if (!at_exit)
-        put(page->out, "running; ");
+        put(page->out, snapshot->ending == ENDED_UNSEEN ? "last known state; " : "running; ");
+    else if (snapshot->ending != ENDED_BY_EXIT)
+        print(page->out, "ended by %s, which runs no destructors; ", ending_name(snapshot->ending));
     struct amount growth = {0};
     for (const struct site_row *row = snapshot->growth; row; row = row->next)
         if (shows_growth(snapshot, row))
@@ -157,7 +159,10 @@ static void put_totals(const struct page *page)
     const struct snapshot *snapshot = page->snapshot;
     if (snapshot->totals || snapshot->footprints)
         print(page->out, "\n%23s %10s %13s\n", "peak",
-              snapshot->ending == ENDED_BY_REQUEST ? "now" : "at exit", "allocations");
+              snapshot->ending == ENDED_BY_REQUEST ? "now"
+              : snapshot->ending == ENDED_UNSEEN   ? "last"
+                                                   : "at exit",
+              "allocations");
     for (const struct total_row *row = snapshot->totals; row; row = row->next) {
         put_figures(page->out, "  ", 10, space_label(row->space, row->device).text,
                     row->total.peak_bytes, row->total.live_bytes, row->allocations);
@@ -280,7 +285,7 @@ static void put_faults(const struct page *page)
 
 static void put_leak(const struct page *page, const struct site_row *row)
 {
-    bool leaked = page->snapshot->ending == ENDED_BY_EXIT || row->released_by_reset;
+    bool leaked = ending_is_chosen(page->snapshot->ending) || row->released_by_reset;
     const struct origin *origin = &row->origin;
     put(page->out, "\n");
     styled(page, BOLD, "%s ", leaked ? "Leaked" : "Live:");

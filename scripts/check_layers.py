@@ -32,6 +32,8 @@ LAYERS = [
 RANKS = {folder: rank for rank, folders in enumerate(LAYERS) for folder in folders}
 # Files that belong to another module, or layer, than their name says.
 ALIASES = {"pool/internal": "pool/pool", "tracker/hash": "tracker/stacks/hash"}
+# The C library's functions that the library exports too.
+OVERRIDDEN = re.compile(r"dl\w+|dup2|getenv|raise|kill")
 FIRST_WITH_CUDA = RANKS["interpose/driver"]
 
 Uses = dict[str, set[str]]
@@ -59,9 +61,7 @@ def read_symbols(objects: Path, uses: Uses) -> None:
         for name, letter in re.findall(r"^(\w+) (\w)", listing, re.MULTILINE):
             if letter == "U":
                 wanted.append((module, name))
-            elif not re.fullmatch(
-                r"dl\w+|dup2|getenv", name
-            ):  # libc's, which the library overrides
+            elif not OVERRIDDEN.fullmatch(name):
                 definers[name] = module
     if not definers:
         sys.exit(f"check_layers: {objects} holds no objects; run make first")

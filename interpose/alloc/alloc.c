@@ -2,8 +2,10 @@
 
 #include "interpose/alloc/aligned.h"
 #include "interpose/alloc/backend.h"
+#include "interpose/alloc/caches.h"
 #include "interpose/alloc/failure.h"
 #include "interpose/alloc/fill.h"
+#include "interpose/alloc/job.h"
 #include "interpose/alloc/resting.h"
 #include "interpose/alloc/sampling.h"
 #include "interpose/alloc/stream_free.h"
@@ -48,17 +50,20 @@ static CUresult call_within_limit(struct call *call, const struct request *reque
 {
     int device = request->kind == KIND_PINNED ? PINNED_MEMORY : request->device;
     uint64_t charge = request_charge(request);
-    struct retry retry = {0};
+    struct retry retry = {.size = charge};
     CUresult result;
     do {
         state_lock();
-        bool is_allowed = device_reserve(request->device, charge);
+        bool is_reserved = device_reserve(request->device, charge);
         state_unlock();
+        bool is_allowed =
+            is_reserved &&
+            (!charge || job_admit(request->device, request->kind == KIND_ASYNC ? charge : 0));
         *refuser = is_allowed ? REFUSED_BY_DRIVER : REFUSED_BY_LIMIT;
         result = is_allowed ? driver_call(call) : CUDA_ERROR_OUT_OF_MEMORY;
         if (request->stream)
             result = aligned_adopt(stored, request->stream, request->padding, result);
-        if (is_allowed && result != CUDA_SUCCESS) {
+        if (is_reserved && result != CUDA_SUCCESS) {
             state_lock();
             device_unreserve(request->device, charge);
             state_unlock();
@@ -132,7 +137,8 @@ struct range *alloc_range_relocking(struct cuda_pool *pool, uint64_t size, uint6
     }
     if (!range)
         range = resting_take_relocking(pool, size, alignment);
-    struct pool_relief relief = {make_room_relocking, trim_relocking, &(struct retry){0}};
+    struct pool_relief relief = {make_room_relocking, trim_relocking,
+                                 &(struct retry){.size = size}};
     *status = range ? POOL_OK : policy_serve_miss(&pool->core, size, alignment, &relief, &range);
     return *status == POOL_OK ? range : NULL;
 }
@@ -165,7 +171,9 @@ LOCKED NOINLINE static void reserve_initial_relocking(struct context *context)
     state_unlock();
     log_warning("CUDAPOOL_INITIAL_SIZE: %s does not fit on GPU %d%s; the pool grows as needed",
                 size_label(refused).text, context->device,
-                refused > device->limit.bytes ? " under CUDAPOOL_LIMIT" : "");
+                refused > size_in_bytes(options.pool.limit, device->capacity)
+                    ? " under CUDAPOOL_LIMIT"
+                    : "");
     state_lock();
 }
 
@@ -229,7 +237,7 @@ uint64_t alloc_from_pool(const struct request *request, unsigned pinned_flags)
 {
     if (options.mode != MODE_POOL || request->size - 1 >= POOL_LARGEST_REQUEST ||
         pinned_flags >= PINNED_FLAG_SETS || request->context->is_green || coverage_gap() ||
-        driver_check_context() != CUDA_SUCCESS)
+        is_for_cache(request) || driver_check_context() != CUDA_SUCCESS)
         return 0;
     struct alloc_op op = {.request = request, .pinned_flags = pinned_flags};
     state_combine(take_from_slabs, &op);

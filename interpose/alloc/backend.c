@@ -1,5 +1,6 @@
 #include "interpose/alloc/backend.h"
 
+#include "interpose/alloc/job.h"
 #include "interpose/base/coverage.h"
 #include "interpose/base/process.h"
 #include "interpose/driver/driver.h"
@@ -28,7 +29,7 @@ LOCKED static int acquire_relocking(void *self, struct slab *slab)
     struct context *context = pool->context;
     CUcontext handle = context->handle;
     int device = context->device;
-    uint64_t generation = context->generation, duration_ns;
+    uint64_t generation = context->generation, duration_ns = 0;
     uint64_t charge = pool->is_pinned ? 0 : slab->size;
     if (!handle)
         return CUDA_ERROR_CONTEXT_IS_DESTROYED;
@@ -38,7 +39,9 @@ LOCKED static int acquire_relocking(void *self, struct slab *slab)
     group->acquiring++;
     state_unlock();
     this_thread.blocking_calls++;
-    CUresult result = allocate_slab(pool, handle, slab, &duration_ns);
+    CUresult result = !charge || job_admit(device, 0)
+                          ? allocate_slab(pool, handle, slab, &duration_ns)
+                          : CUDA_ERROR_OUT_OF_MEMORY;
     this_thread.blocking_calls--;
     state_lock();
     state_await_teardowns();

@@ -1,5 +1,6 @@
-/* The library's one thread, which samples the footprint between the program's calls. */
+/* The library's one thread. It ticks while the program makes calls or something is due, answers
+ * requests, and otherwise sleeps until the next call. */
 #pragma once
 
-/* After each new context; it starts once. By then the driver has threads of its own. */
+/* After a context has been made. Only the first call does anything. */
 void background_start(void);

@@ -23,11 +23,16 @@ bool device_prepare(int device)
         return true;
     if (driver.cuDeviceTotalMem_v2(&capacity, device) != CUDA_SUCCESS || !capacity)
         return false;
+    CUuuid uuid = {0};
+    (void)driver.cuDeviceGetUuid_v2(&uuid, device);
+    struct pool_settings settings = options.pool;
+    settings.limit = (struct size){options_lower_limit(capacity), false};
     session_begin();
     state_lock();
     if (!record->capacity) {
         record->capacity = capacity;
-        record->limit.bytes = policy_shape_device(&record->group.core, &options.pool, capacity);
+        record->uuid = uuid;
+        record->limit.bytes = policy_shape_device(&record->group.core, &settings, capacity);
         record->group.core.directory = &state.directory;
     }
     if (!state.pinned.core.directory)

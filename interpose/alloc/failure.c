@@ -1,6 +1,8 @@
 #include "interpose/alloc/failure.h"
 
 #include "interpose/alloc/context.h"
+#include "interpose/alloc/job.h"
+#include "interpose/alloc/neighbours.h"
 #include "interpose/alloc/sampling.h"
 #include "interpose/base/options.h"
 #include "interpose/base/process.h"
@@ -20,8 +22,30 @@ LOCKED static bool may_explain(struct oom *oom)
     return true;
 }
 
+/* The device's limit is the lower of two, and a pool cannot tell the job's refusal from the
+ * driver's.
+ */
+static bool is_refused_by_job(const struct request *request, enum refuser refuser, uint64_t others)
+{
+    const struct device *device = &state.devices[request->device];
+    if (!job_is_limited() || refuser == REFUSED_BY_FAIL_AT || space_of(request->kind) != SPACE_GPU)
+        return false;
+    const struct limit own = {.bytes = size_in_bytes(options.pool.limit, device->capacity)};
+    const struct limit job = {.bytes = size_in_bytes(options.job_limit, device->capacity)};
+    state_lock();
+    bool is_by_job = limit_allows(&own, *held_bytes(request->device), request->size) &&
+                     (refuser == REFUSED_BY_LIMIT ||
+                      !limit_allows(&job, job_own_bytes(request->device) + others, request->size));
+    state_unlock();
+    return is_by_job;
+}
+
 void failure_explain(const struct request *request, enum refuser refuser)
 {
+    struct neighbours job = {0};
+    uint64_t others = job_others(&state.devices[request->device].uuid, &job);
+    if (is_refused_by_job(request, refuser, others))
+        refuser = REFUSED_BY_JOB;
     struct oom oom = {refuser,
                       request->kind,
                       request->device,
@@ -49,6 +73,10 @@ void failure_explain(const struct request *request, enum refuser refuser)
     oom.elsewhere = knows_free && device->capacity > accounted ? device->capacity - accounted : 0;
     oom.limit = device->limit.bytes;
     oom.capacity = device->capacity;
+    if (refuser == REFUSED_BY_JOB) {
+        oom.elsewhere = others;
+        oom.limit = size_in_bytes(options.job_limit, device->capacity);
+    }
     fault_record(&state.faults, &(struct fault){.type = FAULT_OUT_OF_MEMORY,
                                                 .bytes = request->size,
                                                 .cause = oom_cause_name(&oom),
@@ -56,6 +84,13 @@ void failure_explain(const struct request *request, enum refuser refuser)
     block_trace_failure(request);
     bool explains = may_explain(&oom);
     state_unlock();
-    if (explains)
-        reporting_with_snapshot(ENDED_BY_REQUEST, oom_write, &oom);
+    if (!explains)
+        return;
+    if (refuser == REFUSED_BY_JOB) {
+        oom.neighbours = job;
+        neighbours_name(&oom.neighbours);
+    } else if (refuser == REFUSED_BY_DRIVER && request->kind != KIND_PINNED) {
+        neighbours_list(request->device, &oom.neighbours);
+    }
+    reporting_with_snapshot(ENDED_BY_REQUEST, oom_write, &oom);
 }

@@ -231,6 +231,8 @@ NOINLINE static CUresult sync_timed(struct free_op *op, uint64_t work)
     uint64_t start_ns = clock_ns();
     CUresult result = sync_run(&op->sync);
     uint64_t ns = clock_ns() - start_ns;
+    if (result == CUDA_SUCCESS && op->sync.method != SYNC_BY_BARRIER)
+        atomic_store_explicit(&op->sync.context->work_at_sync, work, memory_order_relaxed);
     op->waited = (struct waiting){1, ns, is_for_others ? ns : 0};
     this_thread.work_seen = work;
     this_thread.submissions = 0;

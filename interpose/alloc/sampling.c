@@ -1,5 +1,6 @@
 #include "interpose/alloc/sampling.h"
 
+#include "interpose/base/options.h"
 #include "interpose/base/process.h"
 #include "interpose/driver/driver.h"
 #include "interpose/state/driver_pools.h"
@@ -199,7 +200,7 @@ static bool sample(int number, bool asks_driver, bool may_use_context, int64_t *
     footprint = device->latest;
     state_unlock();
     samples_in_progress--;
-    warn_of_limit(number, &footprint, device->limit.bytes);
+    warn_of_limit(number, &footprint, size_in_bytes(options.pool.limit, device->capacity));
     spent_ns += this_thread.is_background ? 0 : clock_ns() - start_ns;
     return is_good;
 }

@@ -64,8 +64,7 @@ static CUevent event_of(struct context *context, enum context_event which)
     return context->events[which];
 }
 
-/* An event that follows all the context's work so far, or NULL. */
-static CUevent record_context(struct context *context, enum context_event which)
+CUevent sync_record_context(struct context *context, enum context_event which)
 {
     CUevent event = event_of(context, which);
     CUresult result = event ? driver.cuCtxRecordEvent(context->handle, event) : CUDA_ERROR_UNKNOWN;
@@ -84,7 +83,7 @@ NOINLINE static bool synchronize_by_event(CUcontext handle, CUresult *result)
         (void)driver.cuCtxGetFlags(&flags);
     driver_leave(pushed);
     enum context_event which = flags & CU_CTX_SCHED_BLOCKING_SYNC ? EVENT_BLOCKING : EVENT_SPINNING;
-    CUevent event = context ? record_context(context, which) : NULL;
+    CUevent event = context ? sync_record_context(context, which) : NULL;
     if (event)
         *result = driver.cuEventSynchronize(event);
     return event;
@@ -141,7 +140,7 @@ static CUresult sync_on_host(struct sync *sync)
 
 static CUresult order_on_gpu(struct sync *sync)
 {
-    CUevent event = record_context(sync->context, EVENT_BARRIER);
+    CUevent event = sync_record_context(sync->context, EVENT_BARRIER);
     if (event && driver.cuCtxWaitEvent(sync->handle, event) == CUDA_SUCCESS)
         return CUDA_SUCCESS;
     return sync_context(sync->handle);

@@ -30,3 +30,6 @@ void sync_before_sharing(struct context *context);
 
 /* Waits for all work of a context. Captures must be blocked. */
 CUresult sync_context(CUcontext handle);
+
+/* An event that follows all the context's work so far, or NULL. Captures must be blocked. */
+CUevent sync_record_context(struct context *context, enum context_event which);

@@ -1,6 +1,7 @@
 /* Other threads may take what a trim has just released. */
 #include "interpose/alloc/trim.h"
 
+#include "interpose/alloc/neighbours.h"
 #include "interpose/alloc/resting.h"
 #include "interpose/alloc/stream_free.h"
 #include "interpose/alloc/warm_pool.h"
@@ -57,8 +58,16 @@ bool trim_for_retry(int device, struct retry *retry)
     /* Another thread's trim may have come just after our failure, and left ours nothing. */
     state_lock();
     retry->slabs_released = state.slabs_released;
+    /* Nothing that others give up lifts this process's own limit. */
+    bool may_ask = !retry->has_asked && device != PINNED_MEMORY &&
+                   (!is_device(device) || !retry->size ||
+                    (retry->size <= state.devices[device].capacity &&
+                     limit_allows(&state.devices[device].limit, *held_bytes(device), retry->size)));
     state_unlock();
-    return retry->slabs_released > before;
+    if (retry->slabs_released > before)
+        return true;
+    retry->has_asked = true;
+    return may_ask && neighbours_ask_to_trim(device);
 }
 
 CUresult call_retrying(struct call *call)

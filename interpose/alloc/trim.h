@@ -11,11 +11,14 @@ NOINLINE void trim_over_cap(struct pool_group *group);
 uint64_t trim_idle(int device);
 
 struct retry {
+    uint64_t size; /* of the request, if known; the rest starts as zeros */
     int tries;
     uint64_t slabs_released;
+    bool has_asked;
 };
 
-/* After a call has run out of memory: trims, and says whether to try again. Start with zeros. */
+/* After a call has run out of memory: trims, or else asks other processes to, and says whether to
+ * try again. */
 NOINLINE bool trim_for_retry(int device, struct retry *retry);
 
 /* Makes the call, and if it runs out of memory goes on as call_again does. */

@@ -18,3 +18,9 @@ void warm_pool_unlock(CUmemoryPool now_owned);
 /* What it keeps beyond its blocks. With releases, that goes back to the driver
  * as far as it can, and the result is what went. */
 uint64_t warm_pool_spare(int device, bool releases);
+
+/* For the background thread; unlike a free, a trim waits for no work and holds none up. The first
+ * returns the bytes that went. The second returns what was not needed within CUDAPOOL_IDLE_TIMEOUT,
+ * and says when to call it again. */
+uint64_t warm_pool_release(int device, uint64_t kept_bytes);
+uint64_t warm_pool_age(int device, uint64_t now_ms);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stddef.h>
+#include <stdint.h>
 
 #define EXPORT __attribute__((visibility("default")))
 #define ALWAYS_INLINE inline __attribute__((always_inline))
@@ -21,6 +22,11 @@
 #endif
 
 #define container_of(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+
+static inline uint64_t lesser(uint64_t one, uint64_t other)
+{
+    return one < other ? one : other;
+}
 
 static inline void cpu_pause(void)
 {

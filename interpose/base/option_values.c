@@ -50,6 +50,12 @@ static bool read_decimal(const char **text, wide *billionths)
     return true;
 }
 
+static void skip_spaces(const char **text)
+{
+    while (skip(text, " ", 1) || skip(text, "\t", 1) || skip(text, "\xc2\xa0", 2))
+        ;
+}
+
 bool value_read_size(const char *text, struct size *size)
 {
     static const char prefixes[] = "kmgt";
@@ -57,8 +63,7 @@ bool value_read_size(const char *text, struct size *size)
     uint64_t unused;
     if (!read_decimal(&text, &billionths))
         return false;
-    while (skip(&text, " ", 1) || skip(&text, "\t", 1) || skip(&text, "\xc2\xa0", 2))
-        ;
+    skip_spaces(&text);
     if (!strcmp(text, "%")) {
         if (billionths > (wide)100 * BILLION)
             return false;
@@ -75,6 +80,28 @@ bool value_read_size(const char *text, struct size *size)
         return false;
     *size = (struct size){(uint64_t)((billionths << shift) / BILLION), false};
     return true;
+}
+
+bool value_read_duration(const char *text, uint64_t *milliseconds)
+{
+    static const struct {
+        const char *names;
+        uint64_t milliseconds;
+    } units[] = {{"ms|msec", 1},
+                 {"|s|sec|secs|second|seconds", 1000},
+                 {"m|min|mins|minute|minutes", 60000},
+                 {"h|hour|hours", 3600000}};
+    wide billionths;
+    uint64_t unused;
+    if (!read_decimal(&text, &billionths) || billionths / BILLION > UINT32_MAX)
+        return false;
+    skip_spaces(&text);
+    for (size_t i = 0; i < sizeof units / sizeof *units; i++)
+        if (value_read_choice(text, units[i].names, &unused)) {
+            *milliseconds = (uint64_t)(billionths * units[i].milliseconds / BILLION);
+            return true;
+        }
+    return false;
 }
 
 bool value_read_count(const char *text, uint64_t most, uint64_t *count)

@@ -5,6 +5,7 @@
 #include "pool/policy.h"
 
 bool value_read_size(const char *text, struct size *size);
+bool value_read_duration(const char *text, uint64_t *milliseconds); /* a bare number is seconds */
 bool value_read_count(const char *text, uint64_t most, uint64_t *count);
 
 /* The index of text among choices, which are separated by '|'. */

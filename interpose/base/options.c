@@ -20,13 +20,15 @@ enum type {
     TYPE_COUNT,
     TYPE_SWITCH,
     TYPE_SIGNAL,
+    TYPE_DURATION,
     TYPE_PATH,
-    TYPE_PATTERNS
+    TYPE_TEXT
 };
 
 struct options options;
 
 #define SIZES "a size such as 512M, 0.5G or 50%"
+#define DURATIONS "a time such as 500ms, 2s or 5min, or none"
 
 static const struct option {
     const char *name, *default_value;
@@ -39,7 +41,11 @@ static const struct option {
     {PREFIX "MODE", "pool", TYPE_CHOICE, &options.mode, "pool|track|off", 0,
      "pool; track (count and limit, and the driver serves every call); or off"},
     {PREFIX "LIMIT", "none", TYPE_LIMIT, &options.pool.limit, SIZES ", or none", 0,
-     "Most memory held on each device through allocation calls, slabs included"},
+     "Most memory that each process holds on a device through allocation calls, slabs included"},
+    {PREFIX "JOB_LIMIT", "none", TYPE_LIMIT, &options.job_limit, SIZES ", or none", 0,
+     "Most memory that all processes of the job hold on a device, as nvidia-smi counts it"},
+    {PREFIX "JOB", "none", TYPE_TEXT, &options.job, "a name", 0,
+     "The name that a job's processes share; cudapool run makes one up"},
     {PREFIX "INITIAL_SIZE", "0", TYPE_SIZE, &options.pool.initial_size, SIZES, 0,
      "One slab reserved at first use and kept, outside the two caps below"},
     {PREFIX "MAX_IDLE", "10%", TYPE_SIZE, &options.pool.max_idle, SIZES, 0,
@@ -48,15 +54,17 @@ static const struct option {
      "Most memory that shared slabs may strand; 0 gives every block its own driver allocation"},
     {PREFIX "MAX_IDLE_PINNED", "256M", TYPE_SIZE, &options.pool.max_idle_pinned, SIZES, 0,
      "Most idle pinned host memory kept; 0 turns that pool off"},
+    {PREFIX "IDLE_TIMEOUT", "1s", TYPE_DURATION, &options.idle_timeout_ms, DURATIONS, 0,
+     "Memory that is idle for this long goes back to the driver; none keeps it"},
     {PREFIX "FREE", "wait", TYPE_CHOICE, &options.free, "wait|ordered|thread|deferred", 0,
      "What a free waits for: wait (all work, as in the driver), thread, ordered or deferred"},
     {PREFIX "FILL", "none", TYPE_CHOICE, &options.fill, "none|zero|poison", 0,
      "zero or poison (0xff) each block handed out"},
     {PREFIX "STACK_DEPTH", "32", TYPE_COUNT, &options.stack_depth, "a number from 0 to 128",
      STACK_MAX_DEPTH, "Frames kept for each stack; 0 for none"},
-    {PREFIX "FOLD", "none", TYPE_PATTERNS, &options.fold, "patterns", 0,
+    {PREFIX "FOLD", "none", TYPE_TEXT, &options.fold, "patterns", 0,
      "Patterns, separated by commas, for frames that only wrap an allocation"},
-    {PREFIX "OWN", "none", TYPE_PATTERNS, &options.own, "patterns", 0,
+    {PREFIX "OWN", "none", TYPE_TEXT, &options.own, "patterns", 0,
      "Patterns for frames that are your own code, and are never folded"},
     {PREFIX "NVTX", "1", TYPE_SWITCH, &options.nvtx, "0 or 1", 0,
      "Treat NVTX ranges as scopes, unless a profiler has claimed them"},
@@ -72,14 +80,16 @@ static const struct option {
     {PREFIX "MAX_GROWTH", "none", TYPE_LIMIT, &options.max_growth, SIZES ", or none", 0,
      "A site that kept growing by more than this also triggers that status"},
     {PREFIX "BACKGROUND", "1", TYPE_SWITCH, &options.background, "0 or 1", 0,
-     "0 starts no thread to sample the footprint between calls"},
+     "0 starts no thread to sample the footprint, return idle memory and answer requests"},
+    {PREFIX "INTERVAL", "none", TYPE_DURATION, &options.interval_ms, DURATIONS, 0,
+     "Also write the reports this often; %n in a path counts them"},
     {PREFIX "SIGNAL", "none", TYPE_SIGNAL, &options.signal, "a signal such as USR1, or none", 0,
      "Signal that writes a report of the running process"},
     {PREFIX "FAIL_AT", "none", TYPE_COUNT, &options.fail_at, "a number from 1, or none", UINT64_MAX,
      "Make the Nth allocation run out of memory"},
     {PREFIX "HELP", "0", TYPE_SWITCH, &options.help, "0 or 1", 0,
      "Print this table with the values in force"},
-    {PREFIX "SEEN_FILE", "none", TYPE_PATH, &options.seen_file, "a path", 0, NULL},
+    {PREFIX "RUN_FOLDER", "none", TYPE_PATH, &options.run_folder, "a path", 0, NULL},
 };
 
 enum { OPTION_COUNT = sizeof table / sizeof *table };
@@ -111,12 +121,16 @@ static bool parse(const struct option *option, const char *text, union value *va
     case TYPE_SIGNAL:
         value->number = 0;
         return is_none || value_read_signal(text, &value->number);
+    case TYPE_DURATION:
+        value->number = NEVER;
+        return value_read_choice(text, "none|never", &index) ||
+               value_read_duration(text, &value->number);
     case TYPE_SWITCH:
         if (!value_read_choice(text, "0|1|no|yes|false|true|off|on", &index))
             return false;
         value->number = index % 2;
         return true;
-    case TYPE_PATTERNS:
+    case TYPE_TEXT:
         value->path = is_none ? "" : text;
         return true;
     default:
@@ -182,7 +196,7 @@ static void read_option(const struct option *option, void (*complain)(const char
         complain(line);
         read_value(option, NULL, text, &value);
     }
-    if (option->type == TYPE_PATH || option->type == TYPE_PATTERNS)
+    if (option->type == TYPE_PATH || option->type == TYPE_TEXT)
         *(const char **)option->field = value.path;
     else if (option->type == TYPE_SIZE || option->type == TYPE_LIMIT)
         *(struct size *)option->field = value.size;
@@ -197,12 +211,11 @@ void options_read(void (*complain)(const char *line))
     complain_of_names(complain);
 }
 
-bool options_want_help(void)
+uint64_t options_peek(const char *name)
 {
-    static const char name[] = PREFIX "HELP";
     char text[PATH_MAX];
     union value value;
-    return read_value(find(name, strlen(name)), getenv(name), text, &value) && value.number;
+    return read_value(find(name, strlen(name)), getenv(name), text, &value) ? value.number : 0;
 }
 
 void options_write_help(struct writer *out)

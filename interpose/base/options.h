@@ -12,21 +12,32 @@ enum { MODE_POOL, MODE_TRACK, MODE_OFF };
 enum { FREE_WAIT, FREE_ORDERED, FREE_THREAD, FREE_DEFERRED };
 enum { FILL_NONE, FILL_ZERO, FILL_POISON };
 
+#define NEVER UINT64_MAX
+
 struct options {
     uint64_t mode, free, fill, stack_depth, leak_exit_code, signal, fail_at, background, nvtx, help;
+    uint64_t idle_timeout_ms, interval_ms; /* or NEVER */
     struct pool_settings pool;
-    struct size max_growth;
+    struct size max_growth, job_limit;
     /* Empty for none. */
-    const char *report, *json, *trace, *suppressions, *fold, *own, *seen_file;
+    const char *report, *json, *trace, *suppressions, *fold, *own, *job, *run_folder;
 };
 
 extern struct options options;
 
+/* Of the process's and the job's, on a GPU of this size; or NO_LIMIT. */
+static inline uint64_t options_lower_limit(uint64_t capacity)
+{
+    uint64_t own = size_in_bytes(options.pool.limit, capacity);
+    uint64_t job = size_in_bytes(options.job_limit, capacity);
+    return own < job ? own : job;
+}
+
 /* Reads the environment. complain gets one line for each value or name that is no good. */
 void options_read(void (*complain)(const char *line));
 
-/* True if the environment asks for the help. It sets nothing. */
-bool options_want_help(void);
+/* The number that the environment gives an option, or 0. It sets nothing. */
+uint64_t options_peek(const char *name);
 
 void options_write_help(struct writer *out);
 

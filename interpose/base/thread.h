@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { CHECKED_SPANS = 6, OWN_STREAMS = 4 };
@@ -44,3 +45,10 @@ static inline int thread_id(void)
 
 /* Starts a detached thread with every signal blocked. */
 bool thread_start(void *(*run)(void *));
+
+/* Unlike usleep, this is no cancellation point. */
+static inline void thread_nap(long microseconds)
+{
+    struct timespec time = {microseconds / 1000000, microseconds % 1000000 * 1000};
+    syscall(SYS_nanosleep, &time, NULL);
+}

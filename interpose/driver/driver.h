@@ -10,6 +10,7 @@ struct CUgreenCtx_st; /* not in headers before CUDA 12.4 */
 #define DRIVER_CALLS(CALL) \
     CALL(cuInit, (unsigned)) \
     CALL(cuDeviceTotalMem_v2, (size_t *, CUdevice)) \
+    CALL(cuDeviceGetUuid_v2, (CUuuid *, CUdevice)) \
     CALL(cuDeviceGetPCIBusId, (char *, int, CUdevice)) \
     CALL(cuDeviceGetDefaultMemPool, (CUmemoryPool *, CUdevice)) \
     CALL(cuDeviceGetGraphMemAttribute, (CUdevice, CUgraphMem_attribute, void *)) \

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { NVML_MAX_PROCESSES = 256 };
+enum { NVML_MAX_PROCESSES = 512 };
 
 struct nvml_processes {
     unsigned count;

@@ -109,7 +109,7 @@ static int write_report(const char *path, bool as_json)
     session_prepare(NULL, true);
     session_read_options();
     session_begin();
-    return reporting_write_one(path, as_json);
+    return reporting_write_one(path, as_json ? FORM_JSON : FORM_TEXT);
 }
 
 EXPORT cudapool_status cudapool_write_report(const char *path, cudapool_format format)

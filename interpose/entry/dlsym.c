@@ -2,6 +2,7 @@
 #include "interpose/driver/loader.h"
 #include "interpose/entry/cudart_binding.h"
 #include "interpose/entry/exports.h"
+#include "interpose/entry/nvml_memory.h"
 #include "interpose/entry/route.h"
 
 #include <dlfcn.h>
@@ -62,11 +63,28 @@ NOINLINE static struct route route_cuda_name(void *handle, const char *name, con
     return route;
 }
 
+NOINLINE static struct route route_nvml_name(void *handle, const char *name, const void *caller)
+{
+    void *ours = nvml_memory_export(name);
+    if (!ours || handle == RTLD_NEXT)
+        return (struct route){(void *)loader_next_dlsym(), NULL};
+    int saved = errno;
+    void *function = loader_next_dlsym()(handle, name);
+    /* Our export must not make a name appear that the process would not have. */
+    if (loader_is_ours(function))
+        function = loader_dlsym(RTLD_NEXT, name) ?: find_from(caller, name);
+    struct route route = answer(function && nvml_memory_is_corrected() ? ours : function, name);
+    errno = saved;
+    return route;
+}
+
 __attribute__((used)) EARLY struct route route_dlsym(void *handle, const char *name,
                                                      uintptr_t unused, const void *caller)
 {
     (void)unused;
     if (name && name[0] == 'c' && name[1] == 'u')
         return route_cuda_name(handle, name, caller);
+    if (name && name[0] == 'n' && name[1] == 'v')
+        return route_nvml_name(handle, name, caller);
     return (struct route){(void *)loader_next_dlsym(), NULL};
 }

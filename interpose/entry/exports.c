@@ -38,6 +38,10 @@ static ALWAYS_INLINE CUresult dispatch(struct call call, handler_function *handl
     bool checks_bounds = handler == hook_copy || handler == hook_copy_mapped;
     bool asks_context = handler == hook_late_free;
     bool launches = handler == hook_launch;
+    if (call.hook->submits || launches)
+        watch_check(WATCH_ACTIVITY | WATCH_GATE);
+    else if (call.hook->synchronizes)
+        watch_check(WATCH_ACTIVITY);
     if (call.hook->submits)
         own_work_note(call_stream(&call));
     else if (launches && call.args[0])

@@ -2,12 +2,15 @@
 #include "interpose/alloc/context.h"
 #include "interpose/alloc/background.h"
 #include "interpose/alloc/context_end.h"
+#include "interpose/alloc/job.h"
+#include "interpose/alloc/neighbours.h"
 #include "interpose/alloc/resting.h"
 #include "interpose/alloc/sampling.h"
 #include "interpose/alloc/sync.h"
 #include "interpose/hooks/first_use.h"
 #include "interpose/hooks/hooks.h"
 #include "interpose/session/unseen.h"
+#include "report/io/log.h"
 
 CUresult hook_init(struct call *call)
 {
@@ -38,9 +41,40 @@ static void primary_unlock(int device)
     state_unlock();
 }
 
-static void count_context(struct context_gauge *gauge, struct context *context)
+/* The making of a context: what it takes is measured, and counts against the job's limit. */
+struct birth {
+    int device;
+    uint64_t reserved;
+    struct context_gauge gauge;
+};
+
+static bool job_has_room(struct birth *birth)
 {
-    sampling_after_context(gauge, context);
+    if (!job_is_limited() || !device_prepare(birth->device) ||
+        job_admit_context(birth->device, &birth->reserved))
+        return true;
+    job_end_context(birth->device, birth->reserved);
+    birth->reserved = 0;
+    return neighbours_ask_to_trim(birth->device) &&
+           job_admit_context(birth->device, &birth->reserved);
+}
+
+/* birth->device is EVERY_DEVICE if the call will make no context. */
+static CUresult begin_birth(struct birth *birth, struct call *call)
+{
+    if (!job_has_room(birth)) {
+        log_warning("no context on GPU %d: the job already holds all of CUDAPOOL_JOB_LIMIT",
+                    birth->device);
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    }
+    birth->gauge = sampling_before_context(birth->device);
+    return call_retrying(call);
+}
+
+static void end_birth(struct birth *birth, struct context *context)
+{
+    sampling_after_context(&birth->gauge, context);
+    job_end_context(birth->device, birth->reserved);
     if (!context)
         return;
     first_uses_forget();
@@ -54,9 +88,9 @@ CUresult hook_primary_retain(struct call *call)
     state_lock();
     bool is_new = is_device(device) && !context_find(state.devices[device].primary);
     state_unlock();
-    struct context_gauge gauge = sampling_before_context(is_new ? device : EVERY_DEVICE);
+    struct birth birth = {.device = is_new ? device : EVERY_DEVICE};
     struct context *context = NULL;
-    CUresult result = call_retrying(call);
+    CUresult result = begin_birth(&birth, call);
     if (result == CUDA_SUCCESS && device < MAX_DEVICES) {
         CUcontext handle = *(CUcontext *)call->args[0];
         context_forget_if_replaced(handle);
@@ -66,7 +100,7 @@ CUresult hook_primary_retain(struct call *call)
         state.devices[device].primary_references++;
         state_unlock();
     }
-    count_context(&gauge, is_new ? context : NULL);
+    end_birth(&birth, is_new ? context : NULL);
     if (has_turn)
         primary_unlock(device);
     return result;
@@ -194,11 +228,11 @@ CUresult hook_context_detach(struct call *call)
 CUresult hook_context_create(struct call *call)
 {
     int device = (int)call_argument(call, call->hook->device);
-    struct context_gauge gauge = sampling_before_context(device);
-    CUresult result = call_retrying(call);
-    count_context(&gauge, result == CUDA_SUCCESS
-                              ? context_open(*(CUcontext *)call->args[0], device, false)
-                              : NULL);
+    struct birth birth = {.device = device};
+    CUresult result = begin_birth(&birth, call);
+    end_birth(&birth, result == CUDA_SUCCESS
+                          ? context_open(*(CUcontext *)call->args[0], device, false)
+                          : NULL);
     return result;
 }
 

@@ -1,6 +1,7 @@
 #include "interpose/hooks/first_use.h"
 
 #include "interpose/alloc/context.h"
+#include "interpose/alloc/quiet.h"
 #include "interpose/alloc/sampling.h"
 #include "interpose/base/process.h"
 #include "interpose/hooks/hooks.h"
@@ -84,7 +85,11 @@ static CUresult call_measured(struct call *call, uint64_t handle)
 CUresult hook_launch(struct call *call)
 {
     uint64_t handle = call_argument(call, call->hook->first);
-    return is_first_use(handle) ? call_measured(call, handle) : call_retrying(call);
+    /* A first launch loads its code. */
+    quiet_begin_slow_submission();
+    CUresult result = is_first_use(handle) ? call_measured(call, handle) : call_retrying(call);
+    quiet_end_slow_submission();
+    return result;
 }
 
 static void add_alias(uint64_t handle, uint64_t library)

@@ -4,9 +4,9 @@
 #include "interpose/alloc/capture.h"
 #include "interpose/alloc/context.h"
 #include "interpose/alloc/free.h"
-#include "interpose/alloc/resting.h"
-#include "interpose/alloc/stream_free.h"
+#include "interpose/alloc/view.h"
 #include "interpose/alloc/warm_pool.h"
+#include "interpose/base/options.h"
 #include "interpose/hooks/hooks.h"
 #include "interpose/hooks/object.h"
 #include "interpose/state/driver_pools.h"
@@ -191,20 +191,22 @@ CUresult hook_get_info(struct call *call)
     if (!context)
         return result;
     size_t *free_bytes = (size_t *)call->args[0], *total_bytes = (size_t *)call->args[1];
-    const struct device *device = &state.devices[context->device];
-    uint64_t warm = warm_pool_spare(context->device, false);
-    state_lock();
-    resting_return_relocking(context->device, false);
-    stream_free_poll_relocking();
-    uint64_t spare = pool_group_releasable(&device->group.core) +
-                     pool_reserve_left(&context->pool.core) + device->group.resting_bytes;
-    uint64_t allowed = limit_left(&device->limit, *held_bytes(context->device) - spare);
-    uint64_t limit = device->limit.bytes, capacity = device->capacity;
-    state_unlock();
-    allowed = allowed < capacity ? allowed : capacity;
+    struct memory_view view =
+        view_of_device(context->device, (struct memory_view){free_bytes ? *free_bytes : 0,
+                                                             total_bytes ? *total_bytes : 0});
     if (free_bytes)
-        *free_bytes = *free_bytes + spare + warm < allowed ? *free_bytes + spare + warm : allowed;
-    if (total_bytes && *total_bytes > limit)
-        *total_bytes = limit;
+        *free_bytes = view.free;
+    if (total_bytes)
+        *total_bytes = view.total;
+    return result;
+}
+
+/* The runtime's device properties come from here too. */
+CUresult hook_total_memory(struct call *call)
+{
+    CUresult result = driver_call(call);
+    size_t *bytes = (size_t *)call->args[0];
+    if (result == CUDA_SUCCESS && options_lower_limit(*bytes) < *bytes)
+        *bytes = options_lower_limit(*bytes);
     return result;
 }

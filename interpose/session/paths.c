@@ -1,6 +1,8 @@
 #include "interpose/session/paths.h"
 
 #include "interpose/base/option_values.h"
+#include "report/io/descriptor.h"
+#include "report/io/replace.h"
 #include "report/io/streams.h"
 #include "report/io/strings.h"
 #include "report/io/writer.h"
@@ -11,24 +13,21 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <sys/utsname.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { MAX_CLAIMS = 3 };
 
 static char start_folder[PATH_MAX];
-static struct timespec start_time;
-static struct claim {
-    int descriptor;
-    ino_t inode;
-} claims[MAX_CLAIMS];
+static bool has_started;
+static struct descriptor claims[MAX_CLAIMS];
 static unsigned claim_count;
 
 void paths_note_start(void)
 {
-    if (start_time.tv_sec)
+    if (has_started)
         return;
-    clock_gettime(CLOCK_REALTIME, &start_time);
+    has_started = true;
+    replace_note_start();
     streams_note_start();
     if (!getcwd(start_folder, sizeof start_folder))
         start_folder[0] = '\0';
@@ -73,10 +72,12 @@ void path_expand(const char *pattern, char path[PATH_MAX])
         print(&writer, "%s/", start_folder);
     }
     for (; *pattern; pattern++) {
-        const char *code = pattern[0] == '%' && pattern[1] ? strchr("phr%", pattern[1]) : NULL;
+        const char *code = pattern[0] == '%' && pattern[1] ? strchr("phrn%", pattern[1]) : NULL;
         pattern += code != NULL;
         if (!code || *code == '%')
             put_bytes(&writer, pattern, 1);
+        else if (*code == 'n')
+            put_bytes(&writer, &(char){PATH_NUMBER_MARK}, 1);
         else if (*code == 'h')
             put(&writer, paths_host());
         else if (*code == 'p')
@@ -86,46 +87,35 @@ void path_expand(const char *pattern, char path[PATH_MAX])
     }
 }
 
-static uint64_t hash_text(const char *text)
+const char *path_number(const char *pattern, uint64_t number, char path[PATH_MAX])
 {
-    uint64_t hash = 14695981039346656037ULL;
-    for (; *text; text++)
-        hash = (hash ^ (unsigned char)*text) * 1099511628211ULL;
-    return hash;
+    struct writer writer = writer_for_string(path, PATH_MAX);
+    for (; *pattern; pattern++)
+        if (*pattern == PATH_NUMBER_MARK)
+            print(&writer, "%lu", number);
+        else
+            put_bytes(&writer, pattern, 1);
+    return path;
 }
 
 /* A name in the abstract socket namespace is a lock that leaves no file behind, even after a
  * crash. The socket never listens. */
 static bool take_claim(const char *path)
 {
-    int descriptor = claim_count < MAX_CLAIMS
-                         ? streams_avoid(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0))
-                         : -1;
-    if (descriptor < 0)
+    struct descriptor claim = descriptor_keep(
+        claim_count < MAX_CLAIMS ? socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0) : -1);
+    if (!claim.number)
         return true;
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     struct writer name = writer_for_string(address.sun_path + 1, sizeof address.sun_path - 1);
     print(&name, "cudapool-%u-%lx", geteuid(), hash_text(path));
-    struct stat identity;
-    if (bind(descriptor, (struct sockaddr *)&address, sizeof address) ||
-        fstat(descriptor, &identity)) {
+    if (bind(claim.number, (struct sockaddr *)&address, sizeof address)) {
         bool is_taken = errno == EADDRINUSE;
-        close(descriptor);
+        descriptor_close(&claim);
         return !is_taken;
     }
-    claims[claim_count++] = (struct claim){descriptor, identity.st_ino};
+    claims[claim_count++] = claim;
     return true;
-}
-
-/* By a process that ran, and ended, while this one had yet to use CUDA. */
-static bool was_written_since_start(const struct stat *file)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    if (!file->st_size || file->st_mtim.tv_sec > now.tv_sec)
-        return false;
-    return file->st_mtim.tv_sec != start_time.tv_sec ? file->st_mtim.tv_sec > start_time.tv_sec
-                                                     : file->st_mtim.tv_nsec > start_time.tv_nsec;
 }
 
 void path_claim(const char *pattern, char path[PATH_MAX])
@@ -137,23 +127,12 @@ void path_claim(const char *pattern, char path[PATH_MAX])
                      starts_with(path, "/proc/") || (exists && !S_ISREG(file.st_mode));
     if (!names_file(path) || is_stream)
         return;
-    if (!(exists && was_written_since_start(&file)) && take_claim(path))
-        return;
-    /* report.json becomes report.4121.json. */
-    char shared[PATH_MAX];
-    const char *name = file_name(memcpy(shared, path, PATH_MAX)), *dot = strrchr(name, '.');
-    const char *ending = dot && dot > name ? dot : name + strlen(name);
-    struct writer writer = writer_for_string(path, PATH_MAX);
-    put_bytes(&writer, shared, (size_t)(ending - shared));
-    print(&writer, ".%d%s", getpid(), ending);
+    if ((exists && replace_must_spare(&file)) || !take_claim(path))
+        replace_add_pid(path, 1);
 }
 
 void paths_drop_claims(void)
 {
-    struct stat now;
-    for (; claim_count; claim_count--) {
-        const struct claim *claim = &claims[claim_count - 1];
-        if (!fstat(claim->descriptor, &now) && S_ISSOCK(now.st_mode) && now.st_ino == claim->inode)
-            close(claim->descriptor);
-    }
+    while (claim_count)
+        descriptor_close(&claims[--claim_count]);
 }

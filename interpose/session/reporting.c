@@ -5,23 +5,22 @@
 #include "interpose/base/process.h"
 #include "interpose/session/freeze.h"
 #include "interpose/session/paths.h"
+#include "interpose/session/record.h"
 #include "interpose/state/kernel_arenas.h"
 #include "interpose/state/state.h"
 #include "report/advice.h"
+#include "report/deliver.h"
 #include "report/digest.h"
 #include "report/io/log.h"
 #include "report/io/output.h"
 #include "report/io/scratch.h"
 #include "report/io/streams.h"
 #include "report/io/strings.h"
-#include "report/json.h"
 #include "report/leaks.h"
-#include "report/text.h"
 #include "report/trace.h"
 #include "tracker/stacks/capture.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <pthread.h>
 #include <stdalign.h>
 #include <stdlib.h>
@@ -45,9 +44,9 @@ static struct {
     struct suppression *suppressions;
 } setup;
 
-static atomic_bool is_reporting;
+static atomic_bool is_reporting, has_written_last;
 
-/* Set by a fatal signal. */
+/* Set by a fatal signal, or an ending as abrupt. */
 static atomic_bool is_dying, is_alone, keeps_lock;
 
 static int reader_patience_ms(void)
@@ -78,18 +77,6 @@ static void read_suppressions(void)
         log_warning("cannot read CUDAPOOL_SUPPRESSIONS %s: %s", path, error_text(errno));
     if (file)
         (void)fclose(file);
-}
-
-static void mark_seen(void)
-{
-    int descriptor = open(options.seen_file, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
-    if (descriptor < 0)
-        return;
-    char line[16];
-    struct writer out = {line, sizeof line, .descriptor = descriptor};
-    print(&out, "%d\n", getpid());
-    writer_flush(&out);
-    close(descriptor);
 }
 
 static void complain_of_trace(int error)
@@ -130,24 +117,35 @@ void reporting_begin(void)
     path_claim(options.report, setup.text);
     path_claim(options.json, setup.json);
     path_claim(options.trace, setup.trace);
-    check_writable(setup.text);
-    check_writable(setup.json);
+    char path[PATH_MAX];
+    check_writable(path_number(setup.text, 1, path));
+    check_writable(path_number(setup.json, 1, path));
     if (*setup.trace) {
-        int error = trace_open(setup.trace);
+        int error = trace_open(path_number(setup.trace, 1, path));
         state.is_tracing = !error;
         complain_of_trace(error);
     }
     if (*options.suppressions)
         read_suppressions();
-    if (*options.seen_file)
-        mark_seen();
+    record_begin(setup.text, setup.json, setup.program);
+}
+
+bool reporting_pytorch_caches(void)
+{
+    return setup.pytorch_caches;
+}
+
+bool reporting_is_wanted(void)
+{
+    return *setup.text || *setup.json || *setup.trace || options.leak_exit_code || record_is_kept();
 }
 
 /* A signal may have stopped the thread that holds the lock. The counters and sites can be read
  * even so. */
 LOCK_RULE(no_thread_safety_analysis) static void copy_state(struct snapshot *snapshot)
 {
-    bool takes_lock = !is_dying && lock_acquire_within(&state_mutex, STATE_PATIENCE_MS);
+    bool takes_lock = !is_dying && !this_thread.holds_lock &&
+                      lock_acquire_within(&state_mutex, STATE_PATIENCE_MS);
     bool is_locked = takes_lock || keeps_lock;
     snapshot_add_tracker(snapshot, &state.tracker);
     snapshot_add_faults(snapshot, &state.faults);
@@ -238,42 +236,49 @@ bool reporting_with_snapshot(enum ending ending, void (*use)(struct snapshot *, 
     return true;
 }
 
-static void digest(struct snapshot *snapshot)
+static void judge(struct snapshot *snapshot)
 {
     digest_wrappers(snapshot);
     leaks_judge(snapshot, setup.suppressions);
-    digest_footprints(snapshot);
-    digest_history(snapshot);
-    advice_add(snapshot);
+}
+
+static void give_verdict(struct snapshot *snapshot)
+{
     snapshot->incomplete |= scratch_ran_out();
     snapshot->not_checked = coverage_gap();
     if (!snapshot->not_checked && snapshot->incomplete)
         snapshot->not_checked =
             "the report is incomplete, as host memory ran out or a query to the driver failed";
+    snapshot->fails_gate = snapshot->leaked.blocks || snapshot->not_checked;
+    for (const struct site_row *row = snapshot->growth; row; row = row->next)
+        snapshot->fails_gate |=
+            row->amount.bytes >
+            size_in_bytes(options.max_growth, state.devices[row->origin.device].capacity);
 }
 
-static int write_to(const char *path, bool as_json, const struct snapshot *snapshot)
+static void digest(struct snapshot *snapshot)
 {
-    char buffer[64 << 10];
-    struct output output;
-    int error = output_open(&output, path);
-    if (error)
-        return error;
-    struct writer out = {buffer, sizeof buffer, .descriptor = output.descriptor,
-                         .patience_ms = reader_patience_ms()};
-    if (as_json)
-        json_write(&out, snapshot);
-    else
-        text_write(&out, snapshot, setup.may_colour && isatty(output.descriptor));
-    return output_close(&output, writer_flush(&out));
+    judge(snapshot);
+    digest_footprints(snapshot);
+    digest_history(snapshot);
+    advice_add(snapshot);
+    give_verdict(snapshot);
 }
 
-static void write_or_fall_back(const char *path, bool as_json, const struct snapshot *snapshot)
+static struct delivery delivery_of(bool as_json, enum sharing sharing)
 {
-    int error = *path ? write_to(path, as_json, snapshot) : 0;
+    return (struct delivery){as_json, setup.may_colour, reader_patience_ms(), sharing};
+}
+
+static void write_or_fall_back(const char *pattern, uint64_t number, bool as_json,
+                               const struct snapshot *snapshot)
+{
+    char path[PATH_MAX];
+    struct delivery delivery = delivery_of(as_json, SHARING_SPARES);
+    int error = *path_number(pattern, number, path) ? deliver_to_path(snapshot, path, delivery) : 0;
     if (error && strcmp(path, "stderr") != 0) {
         log_warning("cannot write the report to %s: %s. It follows here", path, error_text(error));
-        write_to("stderr", as_json, snapshot);
+        deliver_to_path(snapshot, "stderr", delivery);
     }
 }
 
@@ -318,24 +323,27 @@ struct outcome {
 
 static void write_all(struct snapshot *snapshot, void *data)
 {
+    static uint64_t number;
     struct outcome *outcome = data;
-    snapshot->signal = outcome->signal;
+    if (has_written_last && snapshot->ending == ENDED_BY_REQUEST)
+        return;
+    snapshot->signal = snapshot->ending == ENDED_BY_SIGNAL ? outcome->signal : 0;
     digest(snapshot);
-    write_or_fall_back(setup.json, true, snapshot);
-    write_or_fall_back(setup.text, false, snapshot);
-    outcome->fails_gate = snapshot->leaked.blocks || snapshot->not_checked;
-    for (const struct site_row *row = snapshot->growth; row; row = row->next)
-        outcome->fails_gate |=
-            row->amount.bytes >
-            size_in_bytes(options.max_growth, state.devices[row->origin.device].capacity);
+    /* First, since the others may wait for a reader until the process is killed. */
+    if (snapshot->ending != ENDED_BY_REQUEST)
+        record_write(snapshot);
+    write_or_fall_back(setup.json, ++number, true, snapshot);
+    write_or_fall_back(setup.text, number, false, snapshot);
+    has_written_last = snapshot->ending != ENDED_BY_REQUEST;
+    outcome->fails_gate = snapshot->fails_gate;
 }
 
 bool reporting_write_all(enum ending ending, int signal)
 {
     struct outcome outcome = {signal, coverage_gap() != NULL};
-    if (ending == ENDED_BY_SIGNAL)
+    if (signal)
         stop_the_program(signal);
-    else
+    else if (ending != ENDED_BY_EXEC) /* which a signal handler may call */
         refresh();
     if (ending != ENDED_BY_REQUEST && same_text(setup.text, "stderr") &&
         stream_was_closed(STDERR_FILENO))
@@ -343,30 +351,77 @@ bool reporting_write_all(enum ending ending, int signal)
                      "CUDAPOOL_REPORT can name a file");
     if (ending != ENDED_BY_REQUEST)
         end_trace();
-    if (*setup.text || *setup.json || options.leak_exit_code)
+    if (*setup.text || *setup.json || options.leak_exit_code || record_is_kept())
         reporting_with_snapshot(ending, write_all, &outcome);
     return outcome.fails_gate;
 }
 
+bool reporting_has_ended(void)
+{
+    return has_written_last;
+}
+
+void reporting_resume(void)
+{
+    has_written_last = false;
+    record_outdate();
+}
+
+static void save_state(struct snapshot *snapshot, void *unused)
+{
+    (void)unused;
+    if (has_written_last)
+        return;
+    digest(snapshot);
+    record_write(snapshot);
+}
+
+void reporting_save_state(void)
+{
+    record_prepare();
+    if (!reporting_with_snapshot(ENDED_UNSEEN, save_state, NULL))
+        record_outdate();
+}
+
 struct order {
     const char *path;
-    bool as_json;
+    int descriptor; /* if there is no path */
+    enum report_form form;
     int error;
 };
 
 static void write_one(struct snapshot *snapshot, void *data)
 {
     struct order *order = data;
-    digest(snapshot);
-    order->error = write_to(order->path, order->as_json, snapshot);
+    if (order->form == FORM_SUMMARY) {
+        judge(snapshot);
+        give_verdict(snapshot);
+        digest_summary(snapshot);
+    } else {
+        digest(snapshot);
+    }
+    struct delivery delivery = delivery_of(order->form != FORM_TEXT, SHARING_REPLACES);
+    if (!order->path)
+        delivery.patience_ms = DYING_READER_PATIENCE_MS; /* exit may be waiting for this report */
+    order->error = order->path ? deliver_to_path(snapshot, order->path, delivery)
+                               : deliver_to_descriptor(snapshot, order->descriptor, delivery);
 }
 
-int reporting_write_one(const char *path, bool as_json)
+static int carry_out(struct order order)
 {
-    struct order order = {path, as_json, EBUSY};
     refresh();
     reporting_with_snapshot(ENDED_BY_REQUEST, write_one, &order);
     return order.error;
+}
+
+int reporting_write_one(const char *path, enum report_form form)
+{
+    return carry_out((struct order){path, -1, form, EBUSY});
+}
+
+int reporting_send(int descriptor, enum report_form form)
+{
+    return carry_out((struct order){NULL, descriptor, form, EBUSY});
 }
 
 struct naming {

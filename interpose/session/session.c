@@ -7,7 +7,9 @@
 #include "interpose/driver/loader.h"
 #include "interpose/driver/sanitizer.h"
 #include "interpose/session/collect.h"
+#include "interpose/session/mailbox.h"
 #include "interpose/session/paths.h"
+#include "interpose/session/record.h"
 #include "interpose/session/reporting.h"
 #include "interpose/session/signals.h"
 #include "report/io/log.h"
@@ -102,6 +104,8 @@ static void in_child(void)
     stack_stop();
     signals_remove();
     paths_drop_claims();
+    record_drop_in_child();
+    mailbox_drop_in_child();
 }
 
 static void flush_unless_busy(FILE *stream)
@@ -148,7 +152,10 @@ __attribute__((constructor)) static void on_load(void)
     modules_note_startup();
     pthread_atfork(guard_before_fork, guard_in_parent, in_child);
     on_exit(at_very_end, NULL);
-    if (options_want_help())
+    int request = (int)options_peek("CUDAPOOL_SIGNAL");
+    if (request && options_peek("CUDAPOOL_MODE") != MODE_OFF)
+        signals_disarm_request(request);
+    if (options_peek("CUDAPOOL_HELP"))
         write_help();
     errno = saved;
 }

@@ -3,6 +3,7 @@
 #include "interpose/base/options.h"
 #include "interpose/base/process.h"
 #include "interpose/base/thread.h"
+#include "interpose/session/record.h"
 #include "interpose/session/reporting.h"
 #include "report/io/log.h"
 
@@ -22,8 +23,10 @@ static const int interruptions[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, S
 enum { DEADLINE_SIGNAL = SIGSTKFLT, DEADLINE_SECONDS = 5 };
 
 static sem_t requests;
-static pid_t owner;
-static atomic_int fatal_signal; /* the first to arrive */
+static _Atomic pid_t owner; /* set once the session has begun */
+
+/* The first ending wins: a fatal signal, or else an exit with this status. */
+static atomic_int ending_thread, fatal_signal, exit_status;
 
 static bool is_handled_by(int number, handler *function)
 {
@@ -47,11 +50,13 @@ static void unblock(int number)
 static void abandon_report(int number)
 {
     (void)number;
-    restore_default(fatal_signal);
-    unblock(fatal_signal);
-    (void)raise(fatal_signal);
+    if (fatal_signal) {
+        restore_default(fatal_signal);
+        unblock(fatal_signal);
+        (void)raise(fatal_signal);
+    }
     /* A container's first process outlives that, but its threads have been stopped. */
-    _exit(128 + fatal_signal);
+    syscall(SYS_exit_group, fatal_signal ? 128 + fatal_signal : exit_status);
 }
 
 /* A report that hangs or crashes still ends in the first signal. That one cannot itself be the
@@ -72,15 +77,29 @@ static void set_deadline(void)
         syscall(SYS_timer_settime, timer, 0, &when, NULL);
 }
 
+/* After vfork or a raw clone no fork handler has run. */
+static bool is_owner(void)
+{
+    return !process_is_forked && owner && getpid() == owner;
+}
+
+/* False if this thread is already ending the process. If another is, it never returns. */
+static bool begin_ending(void)
+{
+    int first = 0;
+    /* Or the report's own system calls could act on a cancellation. */
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
+    if (atomic_compare_exchange_strong(&ending_thread, &first, thread_id()))
+        return true;
+    while (first != thread_id())
+        pause();
+    return false;
+}
+
 static void report_and_end(int number, const siginfo_t *info, ucontext_t *context)
 {
-    /* After vfork or a raw clone no fork handler has run. */
-    if (!process_is_forked && getpid() == owner) {
-        /* Or the handler's own system calls could act on a cancellation. */
-        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
-        if (!atomic_compare_exchange_strong(&fatal_signal, &(int){0}, number))
-            for (;;)
-                pause();
+    if (is_owner() && begin_ending()) {
+        fatal_signal = number;
         set_deadline();
         reporting_write_all(ENDED_BY_SIGNAL, number);
         /* Another that came meanwhile would be delivered first, if its number is lower. */
@@ -128,7 +147,8 @@ static void on_request(int number, siginfo_t *info, void *context)
     (void)info;
     (void)context;
     int saved = errno;
-    sem_post(&requests);
+    if (is_owner())
+        sem_post(&requests);
     errno = saved;
 }
 
@@ -154,8 +174,7 @@ static void *serve_requests(void *unused)
 /* A thread, because the signal may come while its receiver holds the lock. */
 static void listen_for_requests(int number)
 {
-    sem_init(&requests, 0, 0);
-    if (!take_if_default(number, on_request)) {
+    if (!is_handled_by(number, on_request) && !take_if_default(number, on_request)) {
         log_warning("CUDAPOOL_SIGNAL is not in use: the program handles or ignores signal %d",
                     number);
     } else if (!thread_start(serve_requests)) {
@@ -172,27 +191,68 @@ static void add_signal_stack(void)
         sigaltstack(&(stack_t){.ss_sp = memory, .ss_size = sizeof memory}, NULL);
 }
 
+void signals_disarm_request(int number)
+{
+    take_if_default(number, on_request);
+}
+
+static void take_if_fatal(int number)
+{
+    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
+        if (number == faults[i])
+            take_if_default(number, on_fault);
+    /* A container's first process ignores these by default. */
+    for (size_t i = 0; owner != 1 && i < sizeof interruptions / sizeof *interruptions; i++)
+        if (number == interruptions[i])
+            take_if_default(number, on_interruption);
+}
+
 void signals_install(void)
 {
     if (options.mode == MODE_OFF)
         return;
+    sem_init(&requests, 0, 0);
     owner = getpid();
     if (options.signal)
         listen_for_requests((int)options.signal);
-    if (!*options.report && !*options.json && !*options.trace)
-        return;
-    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
-        if (take_if_default(faults[i], on_fault) && faults[i] == SIGSEGV)
-            add_signal_stack();
-    /* A container's first process ignores these by default. */
-    for (size_t i = 0; owner != 1 && i < sizeof interruptions / sizeof *interruptions; i++)
-        take_if_default(interruptions[i], on_interruption);
+    for (int number = 1; number < SIGRTMIN && reporting_is_wanted(); number++)
+        take_if_fatal(number);
+    if (is_handled_by(SIGSEGV, on_fault))
+        add_signal_stack();
+}
+
+void signals_before_raise(int number)
+{
+    if (is_owner() && !ending_thread && reporting_is_wanted())
+        take_if_fatal(number);
+}
+
+bool signals_may_report(void)
+{
+    return is_owner() && reporting_is_wanted() && !reporting_has_ended();
+}
+
+int signals_report_exit(enum ending ending, int status)
+{
+    if (!signals_may_report())
+        return status;
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, NULL);
+    if (!begin_ending())
+        return status;
+    exit_status = status;
+    set_deadline();
+    bool fails_gate = reporting_write_all(ending, DEADLINE_SIGNAL);
+    /* Under `cudapool run` the command is the gate, and a worker's parent need not see a failure.
+     */
+    return fails_gate && !record_is_kept() && (status & 0xff) == 0 ? (int)options.leak_exit_code
+                                                                   : status;
 }
 
 void signals_remove(void)
 {
     for (int number = 1; number < NSIG; number++)
-        if (is_handled_by(number, on_fault) || is_handled_by(number, on_interruption) ||
-            is_handled_by(number, on_request))
+        if (is_handled_by(number, on_fault) || is_handled_by(number, on_interruption))
             restore_default(number);
 }

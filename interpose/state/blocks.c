@@ -30,6 +30,8 @@ LOCKED static void count_unpooled(const struct block *block, uint64_t sign)
         device->async_bytes += sign * (block->size + block->padding);
     else if (block->size > POOL_LARGEST_SMALL)
         device->rounding_bytes += sign * (round_up(block->size, POOL_GRANULE) - block->size);
+    if (device->async_bytes > device->async_high_bytes)
+        device->async_high_bytes = device->async_bytes;
 }
 
 struct block *block_add(uint64_t key, const struct request *request, struct range *range)

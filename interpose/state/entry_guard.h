@@ -3,6 +3,7 @@
 
 #include "interpose/base/coverage.h"
 #include "interpose/base/process.h"
+#include "interpose/base/watch.h"
 #include "interpose/state/state.h"
 #include "report/trace.h"
 
@@ -29,11 +30,12 @@ static inline void entry_leave(const int *saved_errno)
 {
     if (__builtin_expect(state.is_tracing, 0))
         trace_drain();
+    watch_check(WATCH_ACTIVITY | WATCH_RECORD | WATCH_JOB);
     errno = *saved_errno;
 }
 
 /* Returns fallback from the calling function if entry is barred. Otherwise the function's end
- * writes what it has traced and restores errno. */
+ * writes what it has traced, checks the watches and restores errno. */
 #define ENTRY_GUARD(fallback) \
     if (entry_is_barred())    \
         return fallback;      \

@@ -32,7 +32,7 @@ struct cuda_pool {
 enum { PINNED_FLAG_SETS = 8, MAX_PEERS = 16 };
 
 /* Events on the whole context, for the waits of alloc/sync.c. */
-enum context_event { EVENT_BARRIER, EVENT_SPINNING, EVENT_BLOCKING, CONTEXT_EVENTS };
+enum context_event { EVENT_BARRIER, EVENT_SPINNING, EVENT_BLOCKING, EVENT_QUIET, CONTEXT_EVENTS };
 
 /* Never freed: a record whose context has gone is reused. */
 struct context {
@@ -53,6 +53,7 @@ struct context {
 
     /* Waiting threads poll these, so they lie between fields that seldom change. */
     _Atomic uint64_t syncs_started, syncs_finished;
+    _Atomic uint64_t work_at_sync;      /* activity_work before the last free that waited */
     GUARDED struct resting *resting[2]; /* device and pinned; see alloc/resting.h */
     GUARDED struct stream_pool *stream_pools;
     GUARDED struct cuda_pool *pinned[PINNED_FLAG_SETS];
@@ -71,7 +72,8 @@ struct cuda_group {
 struct device {
     struct cuda_group group;
     uint64_t capacity; /* 0 until the device is first used */
-    struct limit limit;
+    CUuuid uuid;
+    struct limit limit; /* the lower of the process's and the job's */
     GUARDED CUcontext primary;
     GUARDED unsigned primary_references;
     unsigned primary_tickets, primary_turn; /* see primary_lock */
@@ -79,6 +81,7 @@ struct device {
 
     /* See alloc/warm_pool.h. */
     _Atomic CUmemoryPool warm_pool;
+    GUARDED uint64_t async_high_bytes; /* the most of async_bytes since warm_pool_age looked */
 
     /* For the footprint. */
     GUARDED uint64_t async_bytes, rounding_bytes;    /* of unpooled blocks */

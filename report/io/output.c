@@ -7,7 +7,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <locale.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -120,8 +119,8 @@ int output_close(struct output *output, int error)
         error = errno;
     if (!output->unfinished[0])
         return error;
-    if (!error && rename(output->unfinished, output->path))
-        error = errno;
+    if (!error)
+        error = replace_file(output->unfinished, output->path, output->sharing);
     if (error)
         unlink(output->unfinished);
     return error;

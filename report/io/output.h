@@ -1,10 +1,12 @@
 /* A file that is replaced whole or not at all. Signal-safe. */
 #pragma once
 
+#include "report/io/replace.h"
 #include <limits.h>
 #include <stdbool.h>
 
 struct output {
+    enum sharing sharing; /* the caller's to set */
     int descriptor;
     bool is_borrowed;          /* one of the program's standard streams */
     char path[PATH_MAX];       /* with links followed */

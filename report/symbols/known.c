@@ -77,13 +77,15 @@ static bool is_torch(const char *library)
     return has_any_stem(library, torch_libraries) || has_any_stem(library, c10_libraries);
 }
 
+static const char cupy_pool[] = "SingleDeviceMemoryPool";
+
 /* Caches, and statically linked libraries, by a function on the way to the allocation. */
 static const struct owner functions[] = {
     {"CachingDeviceAllocator", "CUB"},
     {"pool_memory_resource", "RMM"},
     {"arena_memory_resource", "RMM"},
     {"fixed_size_memory_resource", "RMM"},
-    {"SingleDeviceMemoryPool", "CuPy"},
+    {cupy_pool, "CuPy"},
     {"4cupy_4cuda_13pinned_memory", "CuPy"}, /* it holds staging buffers even with its pool off */
     {"at::cuda::getCurrentCUDABlas", "PyTorch"},
     {"at::cuda::getCUDABlasLtWorkspace", "PyTorch"},
@@ -151,6 +153,17 @@ bool module_is_interpreter(const struct module *module)
     return starts_with_any(module_name(module), names);
 }
 
+bool module_is_pytorch_cache(const struct module *module, enum kind kind, bool pytorch_caches)
+{
+    return kind == KIND_PINNED ? is_torch(module_name(module))
+                               : pytorch_caches && has_any_stem(module_name(module), c10_libraries);
+}
+
+bool module_is_cupy_memory(const struct module *module)
+{
+    return module && contains(module->path, "/cupy/cuda/memory.");
+}
+
 /* The static runtime is part of the program, so only its names give it away. */
 static bool is_runtime_frame(const struct frame *frame)
 {
@@ -212,6 +225,8 @@ enum runtime_role frame_role(const struct frame *frame)
     for (; frame; frame = frame->outer)
         if (starts_with_any(frame->short_name, frees))
             role = ROLE_FREE;
+        else if (contains(frame->short_name, cupy_pool))
+            role = ROLE_POOL;
     return role;
 }
 
@@ -353,7 +368,7 @@ unsigned module_resumes_at(struct module *const *modules, unsigned index, unsign
 {
     enum { LONGEST_GLUE = 6 };
     const struct module *inner = index ? modules[index - 1] : NULL;
-    if (!inner || !contains(inner->path, "/cupy/cuda/memory."))
+    if (!module_is_cupy_memory(inner))
         return 0;
     for (unsigned i = index; i < count && i <= index + LONGEST_GLUE; i++)
         if (!module_is_interpreter(modules[i]))

@@ -12,6 +12,12 @@ const char *frame_library(const struct frame *frame);
 bool module_is_hidden(const struct module *module);
 bool module_is_interpreter(const struct module *module);
 
+/* Whether what the module allocates of this kind is a segment of PyTorch's caches. */
+bool module_is_pytorch_cache(const struct module *module, enum kind kind, bool pytorch_caches);
+
+/* It holds CuPy's pool, and also what allocates without one. */
+bool module_is_cupy_memory(const struct module *module);
+
 /* Fills in the frame's flags, once. It may be NULL. */
 struct frame *frame_judge(struct frame *frame);
 
@@ -29,7 +35,12 @@ bool stack_makes_handle(const struct frame *const *frames, unsigned count);
 /* CUDAPOOL_FOLD and CUDAPOOL_OWN, which must last. */
 void known_set_patterns(const char *fold, const char *own);
 
-enum runtime_role { ROLE_UNNAMED, ROLE_NAMED, ROLE_FREE /* one of the runtime's frees */ };
+enum runtime_role {
+    ROLE_UNNAMED,
+    ROLE_NAMED,
+    ROLE_FREE, /* one of the runtime's frees */
+    ROLE_POOL  /* of CuPy's pool */
+};
 
 /* frame may be NULL. */
 enum runtime_role frame_role(const struct frame *frame);

@@ -67,6 +67,12 @@ def caveats(report: Report) -> list[str]:
         notes.append(f"ended by {_signal_name(report.signal or 0)}, so live blocks count as leaks")
     elif report.ended_by == "request":
         notes.append("was still running, so live blocks count as leaks")
+    elif report.ended_by == "unseen":
+        notes.append("ended unseen, so the blocks of its last known state count as leaks")
+    elif report.ended_by != "exit":
+        notes.append(f"ended by {report.ended_by}, which runs no destructors")
+    if report.age_ms:
+        notes.append(f"made CUDA calls for {report.age_ms / 1000:.1f} s more, which are missing")
     if report.not_checked:
         notes.append(f"was not checked: {report.not_checked}")
     elif not report.complete:
@@ -77,6 +83,10 @@ def caveats(report: Report) -> list[str]:
                 f"had too many sites to list: {name} has {counted(summed, 'more site')} as a sum"
             )
     return notes
+
+
+def ending_label(report: Report) -> str:
+    return _signal_name(report.signal or 0) if report.ended_by == "signal" else report.ended_by
 
 
 def _signal_name(number: int) -> str:

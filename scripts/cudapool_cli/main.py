@@ -1,17 +1,18 @@
 """The command line: reads the arguments, calls a subcommand, and turns failures into one line."""
 
 import argparse
+import contextlib
 import os
 import signal
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from . import diff, export, installation, output, run, tune
+from . import diff, export, installation, live, metrics, output, run, top, tune
 from .errors import CommandError
 from .html_page import render_page
 from .merge import Job
-from .reader import read_report
+from .reader import parse_report, read_report
 from .report import SITE_LISTS
 
 PAST_THRESHOLD = 1
@@ -43,7 +44,7 @@ def _read_reports(arguments: Sequence[str]) -> int:
         output.show([f"cudapool {installation.version()}"])
         return 0
     if "handler" not in options:
-        parser.error("choose run, tune, html, diff, merge or export")
+        parser.error("choose run, tune, top, report, trim, metrics, html, diff, merge or export")
     status: int = options.handler(options)
     return status
 
@@ -55,6 +56,41 @@ def _tune(options: argparse.Namespace) -> int:
     if options.runs < 2:
         raise CommandError("--runs must be 2 or more, to tell a gain from noise")
     return tune.tune(command, options.runs, Path(options.library).absolute())
+
+
+def _top(options: argparse.Namespace) -> int:
+    return top.top(options.once, options.json)
+
+
+def _report(options: argparse.Namespace) -> int:
+    process = live.find(options.pid)
+    with _naming(process):
+        content = live.ask(process, "json" if options.json else "text")
+        if options.json:
+            parse_report(content)  # the process may have ended half-way
+    output.save(options.output, content.decode(errors="replace"), [])
+    return 0
+
+
+def _trim(options: argparse.Namespace) -> int:
+    process = live.find(options.pid)
+    with _naming(process):
+        output.show([f"pid {process.pid} {live.trim(process)}"])
+    return 0
+
+
+@contextlib.contextmanager
+def _naming(process: live.Process) -> Iterator[None]:
+    try:
+        yield
+    except CommandError as error:
+        raise CommandError(f"pid {process.pid}: {error}") from None
+
+
+def _metrics(options: argparse.Namespace) -> int:
+    found = live.statuses(live.find_all(), metrics.PATIENCE_SECONDS)
+    output.save(options.output, metrics.exposition(found), [])
+    return 0
 
 
 def _html(options: argparse.Namespace) -> int:
@@ -125,7 +161,7 @@ class _Parser(argparse.ArgumentParser):
         raise CommandError(f"{message}; see {self.prog} --help")
 
 
-def _row_count(text: str) -> int:
+def _positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"'{text}' is not a number above 0")
     return int(text)
@@ -145,7 +181,7 @@ def _parser() -> argparse.ArgumentParser:
 
     def add_top(command: argparse.ArgumentParser) -> None:
         command.add_argument(
-            "--top", type=_row_count, default=10, metavar="N", help="rows in each list (10)"
+            "--top", type=_positive, default=10, metavar="N", help="rows in each list (10)"
         )
 
     def add_reports(command: argparse.ArgumentParser) -> None:
@@ -153,13 +189,46 @@ def _parser() -> argparse.ArgumentParser:
             "reports", nargs="+", metavar="REPORT", help="a JSON report, or a folder of them"
         )
 
+    def add_output(command: argparse.ArgumentParser) -> None:
+        command.add_argument(
+            "-o",
+            "--output",
+            default=output.STANDARD_OUTPUT,
+            metavar="FILE",
+            help="the file to write",
+        )
+
+    def add_pid(command: argparse.ArgumentParser) -> None:
+        command.add_argument(
+            "pid", type=_positive, metavar="PID", help="a preloaded process, or its launcher"
+        )
+
     add_command("run", "run a program with the library preloaded")
 
     command = add_command("tune", "time a program in each mode of freeing, and name the best")
     command.set_defaults(handler=_tune)
-    command.add_argument("--runs", type=_row_count, default=3, metavar="N", help="of each mode (3)")
+    command.add_argument("--runs", type=_positive, default=3, metavar="N", help="of each mode (3)")
     command.add_argument("--library", default=installation.default_library(), metavar="PATH")
     command.add_argument("command", nargs=argparse.REMAINDER, metavar="-- PROGRAM")
+
+    command = add_command("top", "watch this user's preloaded processes")
+    command.set_defaults(handler=_top)
+    command.add_argument("--once", action="store_true", help="print one screen and end")
+    command.add_argument("--json", action="store_true", help="the same, as JSON")
+
+    command = add_command("report", "print the report of a running process")
+    command.set_defaults(handler=_report)
+    add_pid(command)
+    command.add_argument("--json", action="store_true", help="the JSON report in place of the text")
+    add_output(command)
+
+    command = add_command("trim", "make a running process give its idle memory back")
+    command.set_defaults(handler=_trim)
+    add_pid(command)
+
+    command = add_command("metrics", "print Prometheus text for this user's preloaded processes")
+    command.set_defaults(handler=_metrics)
+    add_output(command)
 
     command = add_command("html", "turn a report into one offline page")
     command.set_defaults(handler=_html)
@@ -190,7 +259,5 @@ def _parser() -> argparse.ArgumentParser:
         "--format", choices=("folded", "perfetto"), default="folded", help="what to write (folded)"
     )
     command.add_argument("--sites", choices=SITE_LISTS, help="which stacks to fold (peak)")
-    command.add_argument(
-        "-o", "--output", default=output.STANDARD_OUTPUT, metavar="FILE", help="the file to write"
-    )
+    add_output(command)
     return parser

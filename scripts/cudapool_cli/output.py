@@ -14,8 +14,7 @@ STANDARD_OUTPUT = "-"
 
 
 def complain(message: str) -> None:
-    with contextlib.suppress(OSError):
-        _write_all(2, _for_terminal([f"cudapool: {message}"]))
+    tell([f"cudapool: {message}"])
 
 
 def progress(text: str, is_last: bool) -> None:
@@ -29,6 +28,16 @@ def progress(text: str, is_last: bool) -> None:
 
 def show(lines: Iterable[str]) -> None:
     _write_standard_output(_for_terminal(lines))
+
+
+def draw(lines: Iterable[str]) -> None:
+    """Replaces what a terminal shows, without a flicker."""
+    _write_standard_output(b"\x1b[H" + _for_terminal(lines).replace(b"\n", b"\x1b[K\n") + b"\x1b[J")
+
+
+def tell(lines: Iterable[str]) -> None:
+    with contextlib.suppress(OSError):
+        _write_all(2, _for_terminal(lines))
 
 
 def save(path: str, content: str, sources: Iterable[str]) -> None:

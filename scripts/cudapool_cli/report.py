@@ -162,6 +162,8 @@ class Report(NamedTuple):
     ended_by: str = "exit"
     signal: Optional[int] = None
     duration_ms: int = 0
+    age_ms: int = 0
+    fails_gate: bool = False
     complete: bool = True
     not_checked: Optional[str] = None
     options: Mapping[str, str] = MappingProxyType({})
@@ -195,7 +197,7 @@ def space_of(kind: str) -> str:
 
 
 def is_checked(report: Report) -> bool:
-    return report.complete and not report.not_checked
+    return report.complete and not report.not_checked and not report.age_ms
 
 
 def error_count(report: Report) -> int:

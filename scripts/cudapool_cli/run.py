@@ -1,26 +1,22 @@
 """`cudapool run`: checks the options, then starts a program with the library preloaded."""
 
-import contextlib
 import difflib
 import os
 import re
-import tempfile
+import secrets
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from . import installation, output, process
+from . import installation, output, process, records, verdict
 from .errors import CommandError
-from .options import OptionTable
+from .options import PREFIX, OptionTable
 from .text import table
 
 # As for env and timeout, so that it is not taken for the program's own status.
 FAILURE_STATUS = 125
 
 _USAGE = "usage: cudapool run [--library PATH] [--OPTION VALUE]... [--] PROGRAM [ARGUMENT]..."
-_SEEN_VARIABLE = "CUDAPOOL_SEEN_FILE"
-# The loader splits LD_PRELOAD at spaces and colons and expands $LIB, and has no way to quote.
-_UNSAFE_IN_PRELOAD = re.compile(r"[\s:$]")
 
 
 class _Request(NamedTuple):
@@ -90,35 +86,39 @@ def _settings(flags: dict[str, str], known: OptionTable) -> dict[str, str]:
 
 
 def _run_preloaded(command: list[str], environment: dict[str, str], library: Path) -> int:
-    with private_folder() as folder_name:
-        folder = Path(folder_name)
+    with records.private_folder() as folder:
         environment["LD_PRELOAD"] = preload_list(environment.get("LD_PRELOAD", ""), library, folder)
-        seen, outer_seen = folder / "seen", environment.get(_SEEN_VARIABLE)
-        seen.touch(0o600)
-        environment[_SEEN_VARIABLE] = str(seen)
+        outer_folder = environment.get(records.VARIABLE)
+        environment[records.VARIABLE] = str(folder)
+        if not _setting(environment, "JOB"):
+            environment[PREFIX + "JOB"] = f"run-{os.getpid()}-{secrets.token_hex(3)}"
 
         result = process.run_child(command, environment)
 
-        with contextlib.suppress(OSError):  # the program may have cleaned the temporary folder
-            pids = seen.read_bytes()
-            if not pids and not _is_off(environment):
-                output.complain(f"no CUDA call was seen in {command[0]}, so there is no report")
-            if outer_seen and os.path.isfile(outer_seen):  # one `run` inside another
-                with open(outer_seen, "ab") as stream:
-                    stream.write(pids)
-    return result
+        found = records.collect(folder)
+        if not found and folder.exists() and "off" not in _setting(environment, "MODE"):
+            output.complain(f"no CUDA call was seen in {command[0]}, so there is no report")
+        for record in found:
+            if record.is_unseen:
+                records.deliver_last_state(record)
+        is_shown = len(found) > 1 or any(record.is_running for record in found)
+        if is_shown and _setting(environment, "REPORT") != "none":
+            output.tell(["", *verdict.describe(found)])
+        if outer_folder:
+            records.hand_over(found, outer_folder)
+    code = _setting(environment, "LEAK_EXIT_CODE")
+    is_gated = result == 0 and code.isascii() and code.isdecimal() and int(code) < 256
+    return int(code) if is_gated and any(map(verdict.fails_gate, found)) else result
 
 
-def private_folder() -> "tempfile.TemporaryDirectory[str]":
-    parent = tempfile.gettempdir()
-    return tempfile.TemporaryDirectory(
-        prefix="cudapool-", dir="/tmp" if _UNSAFE_IN_PRELOAD.search(parent) else parent
-    )
+def _setting(environment: dict[str, str], name: str) -> str:
+    """Trimmed as the library trims it."""
+    return environment.get(PREFIX + name, "").strip().strip("\"'").strip().lower()
 
 
 def preload_list(existing: str, library: Path, folder: Path) -> str:
     """Ours goes last, because a sanitizer runtime must be first, and replaces any other copy."""
-    if _UNSAFE_IN_PRELOAD.search(str(library)):
+    if records.UNSAFE_IN_PRELOAD.search(str(library)):
         link = folder / installation.LIBRARY_NAME
         link.symlink_to(library)
         library = link
@@ -128,7 +128,3 @@ def preload_list(existing: str, library: Path, folder: Path) -> str:
         if entry and not os.path.basename(entry).startswith(installation.LIBRARY_NAME)
     ]
     return ":".join([*others, str(library)])
-
-
-def _is_off(environment: dict[str, str]) -> bool:
-    return "off" in environment.get("CUDAPOOL_MODE", "").lower()

@@ -41,8 +41,8 @@ def size_change(count: int) -> str:
     return ("+" if count > 0 else "-" if count < 0 else "") + size(abs(count))
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
 def number_ranges(numbers: Iterable[int]) -> str:

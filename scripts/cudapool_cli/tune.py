@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, Optional
 
-from . import output, process, run
+from . import output, process, records, run
 from .errors import CommandError
 from .options import PREFIX, OptionTable
 from .reader import read_report
@@ -35,8 +35,8 @@ class Trial(NamedTuple):
 def tune(command: Sequence[str], runs: int, library: Path) -> int:
     OptionTable(library)  # refuses what is no library before anything has run
     trials: dict[str, list[Trial]] = {name: [] for name in (PLAIN, *MODES)}
-    with run.private_folder() as folder:
-        runner = _Runner(command, library, Path(folder), 1 + runs * len(trials))
+    with records.private_folder() as folder:
+        runner = _Runner(command, library, folder, 1 + runs * len(trials))
         # This also warms the caches that would slow whichever ran first.
         unpooled = runner.run("plain, to measure its memory", {"MODE": "track"})
         if unpooled.peak_bytes is None:

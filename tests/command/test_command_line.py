@@ -21,7 +21,7 @@ class Arguments(CommandTest):
             self.assertIn(f"usage: cudapool {name}", self.output(name, "--help"))
 
     def test_mistakes(self):
-        self.assert_refused(self.cudapool(), "choose run, tune, html")
+        self.assert_refused(self.cudapool(), "choose run, tune, top")
         self.assert_refused(self.cudapool("htlm"), "invalid choice: 'htlm'")
         self.assert_refused(self.cudapool("diff", "old.json"), "NEW; see cudapool diff --help")
         self.assert_refused(self.cudapool("merge", "a", "--top", "0"), "not a number above 0")

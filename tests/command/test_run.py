@@ -44,7 +44,7 @@ class Options(CommandTest):
     def test_nothing_else_is_added_to_the_environment(self):
         given = {"LANG": "C", "LC_ALL": "", "LC_CTYPE": ""}
         variables = self.variables(env=given)
-        del variables["LD_PRELOAD"], variables["CUDAPOOL_SEEN_FILE"]
+        del variables["LD_PRELOAD"], variables["CUDAPOOL_RUN_FOLDER"], variables["CUDAPOOL_JOB"]
         self.assertEqual(variables, environment(given))
 
     def test_existing_preload_is_kept_and_ours_is_not_doubled(self):

@@ -56,7 +56,7 @@ class Endings(Case):
             for when in "before", "after":
                 with self.subTest(number.name, installed=when):
                     result = self.play("driver", "own_handler", int(number), when, status=42)
-                    self.assertEqual(result.stderr, "")
+                    self.assertEqual(result.report["ended_by"], "_exit")
 
     def test_signals_that_the_program_survives(self):
         for scenario in "chaining_handler", "ignored_signal":

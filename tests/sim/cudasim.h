@@ -4,6 +4,8 @@
  *   CUDASIM_DEVICES          number of devices, 0 to 16 (1)
  *   CUDASIM_MEMORY           bytes of each device; K, M or G may follow (16G)
  *   CUDASIM_NEIGHBOUR        how many of those another process holds (0)
+ *   CUDASIM_MACHINE          a file; processes that name the same one share their devices' memory
+ *   CUDASIM_FIRST_DEVICE     the one of those that is device 0, as CUDA_VISIBLE_DEVICES picks (0)
  *   CUDASIM_DRIVER_VERSION   such as 12040; cuGetProcAddress hides newer calls (13000)
  *   CUDASIM_FAIL_CALL        fail the Nth call, counted from 1 as cudasim_calls(NULL) counts
  *   CUDASIM_FAIL_CODE        the CUresult of that call (999)
@@ -55,6 +57,13 @@ void cudasim_set_free_callback(cudasim_free_callback callback, void *user);
 
 /* What the simulated NVML reports for this process. */
 size_t cudasim_process_bytes(int device);
+
+/* And for the device. The third gives the pid and bytes of another process that shares it, in each
+ * of CUDASIM_MAX_PROCESSES places, or 0. */
+#define CUDASIM_MAX_PROCESSES 512
+void cudasim_device_memory(int device, size_t *free_bytes, size_t *total_bytes);
+void cudasim_device_uuid(int device, unsigned char uuid[16]);
+int cudasim_other_process(int place, int device, size_t *bytes);
 
 /* cuGetProcAddress under a name that no interposer knows. NULL if there is no such function. */
 void *cudasim_private_lookup(const char *name, int version);

@@ -57,6 +57,21 @@ TEST(a_bad_size_is_refused_and_sets_nothing)
     }
 }
 
+TEST(durations_are_read_as_milliseconds)
+{
+    static const struct {
+        const char *text;
+        uint64_t milliseconds;
+    } cases[] = {{"0", 0},      {"1.5", 1500},     {"250ms", 250},
+                 {".5 s", 500}, {"5 Min", 300000}, {"2h", 7200000}};
+    uint64_t value;
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        assert_true(value_read_duration(cases[i].text, &value));
+        assert_int_equal(value, cases[i].milliseconds);
+    }
+    assert_false(value_read_duration("99999999999h", &value));
+}
+
 TEST(counts_and_choices_must_match_whole)
 {
     uint64_t value = 7;
@@ -186,6 +201,7 @@ TEST(the_caps_follow_the_device)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(durations_are_read_as_milliseconds),
         cmocka_unit_test(sizes_are_binary_in_any_spelling),
         cmocka_unit_test(a_bad_size_is_refused_and_sets_nothing),
         cmocka_unit_test(counts_and_choices_must_match_whole),

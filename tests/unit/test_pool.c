@@ -1,4 +1,5 @@
 /* The pool's behaviours, one at a time. The rig validates the whole group after each step. */
+#include "pool/policy.h"
 #include "tests/unit/pool_rig.h"
 
 static struct rig *roomy_rig(void)
@@ -132,6 +133,33 @@ TEST(a_small_survivor_cannot_pin_a_large_slab)
     rig_allocate(rig, 100);
     assert_int_equal(rig->group.stats.refused_to_share, 1);
     assert_int_equal(pool_group_trim(&rig->group), GIB);
+}
+
+TEST(idle_slabs_expire_by_the_date_of_their_last_free)
+{
+    struct rig *rig = rig_create(GIB, 0, 0);
+    struct range *first = rig_allocate(rig, 4 * MIB), *second = rig_allocate(rig, 16 * MIB);
+    assert_int_equal(pool_group_age(&rig->group, 10), 0);
+    rig_free(rig, first);
+    assert_int_equal(pool_group_expire(&rig->group, 100), 0);
+    assert_int_equal(pool_group_age(&rig->group, 20), 20);
+    rig_free(rig, second);
+    assert_int_equal(pool_group_age(&rig->group, 30), 20);
+    rig_free(rig, rig_allocate(rig, 4 * MIB));
+    assert_int_equal(pool_group_age(&rig->group, 40), 30);
+    assert_int_equal(pool_group_expire(&rig->group, 29), 0);
+    assert_int_equal(pool_group_expire(&rig->group, 39), 16 * MIB);
+    assert_int_equal(pool_group_expire(&rig->group, 40), 4 * MIB);
+}
+
+TEST(waiting_is_preferred_only_to_growing_a_large_pool_under_load)
+{
+    assert_false(policy_prefers_wait(LOAD_NONE, TIB, MIB));
+    assert_false(policy_prefers_wait(LOAD_ONE_STREAM, 480 * MIB, MIB));
+    assert_false(policy_prefers_wait(LOAD_ONE_STREAM, 5 * GIB, 4 * GIB));
+    assert_true(policy_prefers_wait(LOAD_ONE_STREAM, 5 * GIB + 1, 4 * GIB));
+    assert_false(policy_prefers_wait(LOAD_CONCURRENT, 8 * GIB, GIB));
+    assert_true(policy_prefers_wait(LOAD_CONCURRENT, 8 * GIB + 1, GIB));
 }
 
 TEST(the_stranding_bound_is_used_up_and_given_back)
@@ -458,6 +486,8 @@ int main(void)
         cmocka_unit_test(every_alignment_is_met),
         cmocka_unit_test(sizes_have_64_bits),
         cmocka_unit_test(a_small_survivor_cannot_pin_a_large_slab),
+        cmocka_unit_test(idle_slabs_expire_by_the_date_of_their_last_free),
+        cmocka_unit_test(waiting_is_preferred_only_to_growing_a_large_pool_under_load),
         cmocka_unit_test(the_stranding_bound_is_used_up_and_given_back),
         cmocka_unit_test(without_sharing_each_block_has_a_slab_that_is_cached_whole),
         cmocka_unit_test(the_idle_cap_sheds_the_longest_idle),

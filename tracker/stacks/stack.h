@@ -18,6 +18,7 @@ struct stack {
     struct trend *trends;
     atomic_uint holders;
     atomic_bool is_marked;
+    atomic_uchar cache_verdict; /* the allocator's own note */
     unsigned native_depth, python_depth;
     struct module **modules; /* one for each address; may hold NULL */
     struct python_frame *python;

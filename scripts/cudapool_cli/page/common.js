@@ -3,7 +3,7 @@
 "use strict";
 
 const report = JSON.parse(document.getElementById("report").textContent);
-const leakWord = report.ended_by === "exit" ? "leaked" : "still live";
+const leakWord = ["signal", "request", "unseen"].includes(report.ended_by) ? "still live" : "leaked";
 const NO_STACK = { name: "(no stack)", place: "" };
 
 function fill(node, attributes, children) {

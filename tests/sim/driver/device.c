@@ -3,6 +3,7 @@
 #include "../cudasim.h"
 #include "call.h"
 #include "context.h"
+#include "machine.h"
 #include "mempool.h"
 
 #include <stdio.h>
@@ -15,17 +16,40 @@ CUresult sim_device_check(CUdevice device)
     return exists ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
 }
 
+static size_t bytes_left(CUdevice device)
+{
+    size_t taken = sim_settings()->neighbour + sim_machine_others(device) + used[device];
+    return sim_settings()->memory > taken ? sim_settings()->memory - taken : 0;
+}
+
 CUresult sim_device_charge(CUdevice device, size_t bytes)
 {
-    if (bytes > sim_settings()->memory - sim_settings()->neighbour - used[device])
+    if (bytes > bytes_left(device))
         return CUDA_ERROR_OUT_OF_MEMORY;
-    used[device] += bytes;
+    sim_machine_publish(device, used[device] += bytes);
     return CUDA_SUCCESS;
 }
 
 void sim_device_refund(CUdevice device, size_t bytes)
 {
-    used[device] -= bytes;
+    sim_machine_publish(device, used[device] -= bytes);
+}
+
+void cudasim_device_memory(int device, size_t *free_bytes, size_t *total_bytes)
+{
+    pthread_mutex_lock(&sim_lock);
+    *free_bytes = bytes_left(device);
+    *total_bytes = sim_settings()->memory;
+    pthread_mutex_unlock(&sim_lock);
+}
+
+CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device)
+{
+    SIM_ENTER(SIM_DRIVER);
+    SIM_REQUIRE(uuid);
+    SIM_TRY(sim_device_check(device));
+    cudasim_device_uuid(device, (unsigned char *)uuid->bytes);
+    return CUDA_SUCCESS;
 }
 
 size_t cudasim_process_bytes(int device)
@@ -124,8 +148,7 @@ CUresult cuMemGetInfo(size_t *free_bytes, size_t *total_bytes)
 {
     SIM_ENTER(SIM_HEALTHY);
     if (free_bytes)
-        *free_bytes =
-            sim_settings()->memory - sim_settings()->neighbour - used[sim_current()->device];
+        *free_bytes = bytes_left(sim_current()->device);
     if (total_bytes)
         *total_bytes = sim_settings()->memory;
     return CUDA_SUCCESS;
