@@ -91,15 +91,14 @@ HEADERS := $(notdir $(wildcard interpose/include/*))
 fill_in = sed -e 's|@VERSION@|$(VERSION)|' -e 's|@PREFIX@|$(PREFIX)|' $(1) >'$(2)' && chmod 644 '$(2)'
 
 install: all
-	install -d $(foreach folder,bin include lib/pkgconfig share/man/man1 \
-		share/cudapool/cudapool_cli/page,'$(INSTALL_ROOT)/$(folder)')
+	install -d $(foreach folder,bin include lib/pkgconfig share/man/man1,'$(INSTALL_ROOT)/$(folder)')
 	install -m 755 $(B)/$(SONAME) '$(INSTALL_ROOT)/lib/libcudapool.so.$(VERSION)'
 	ln -sf libcudapool.so.$(VERSION) '$(INSTALL_ROOT)/lib/$(SONAME)'
 	ln -sf $(SONAME) '$(INSTALL_ROOT)/lib/libcudapool.so'
 	install -m 644 interpose/include/* '$(INSTALL_ROOT)/include'
 	install -m 755 scripts/cudapool $(B)/cudapool-replay '$(INSTALL_ROOT)/bin'
-	install -m 644 scripts/cudapool_cli/*.py '$(INSTALL_ROOT)/share/cudapool/cudapool_cli'
-	install -m 644 scripts/cudapool_cli/page/* '$(INSTALL_ROOT)/share/cudapool/cudapool_cli/page'
+	for file in $$(cd scripts/python && find cudapool -type f -not -name '*.pyc'); do \
+		install -D -m 644 scripts/python/$$file '$(INSTALL_ROOT)'/share/cudapool/$$file || exit; done
 	$(call fill_in,scripts/cudapool.pc.in,$(INSTALL_ROOT)/lib/pkgconfig/cudapool.pc)
 	$(call fill_in,docs/cudapool.1.in,$(INSTALL_ROOT)/share/man/man1/cudapool.1)
 	@# So that LD_PRELOAD finds the library by its bare name.

@@ -2,6 +2,7 @@
 
 #include "report/io/writer.h"
 #include "report/symbols/known.h"
+#include "report/text_tensors.h"
 
 /* Below these counts there is too little to judge by. */
 enum { MANY_MISSES = 10, MANY_REQUESTS = 20, MANY_REGISTRATIONS = 10 };
@@ -51,6 +52,15 @@ static void advise_on_lines(struct snapshot *snapshot, const struct site_row *ro
                frame_library(frame));
 }
 
+static void advise_on_caches(struct snapshot *snapshot)
+{
+    const char *last = NULL;
+    for (const struct cache_row *row = snapshot->caches; row; row = row->next)
+        if (tensors_advice(row) && tensors_advice(row) != last)
+            advise(snapshot, "%s's rows are its cache's segments, in which a leak is not seen. %s",
+                   row->framework, last = tensors_advice(row));
+}
+
 bool advice_waits_matter(const struct snapshot *snapshot)
 {
     enum { LEAST_MS = 100, LEAST_FREES = 20 };
@@ -67,6 +77,7 @@ void advice_add(struct snapshot *snapshot)
                    ? "Frees mostly waited for other threads' work. Try CUDAPOOL_FREE=thread"
                    : "Frees waited for the GPU. If the program does not rely on that, try "
                      "CUDAPOOL_FREE=deferred");
+    advise_on_caches(snapshot);
     advise_on_lines(snapshot, snapshot->leaks ? snapshot->leaks : snapshot->peak);
     for (const struct pool_row *pool = snapshot->pools; pool; pool = pool->next)
         advise_on_pool(snapshot, pool);

@@ -11,7 +11,9 @@ int deliver_to_descriptor(const struct snapshot *snapshot, int descriptor, struc
     char buffer[64 << 10];
     struct writer out = {buffer, sizeof buffer, .descriptor = descriptor,
                          .patience_ms = delivery.patience_ms};
-    if (delivery.as_json)
+    if (delivery.form == FORM_CHANGES)
+        json_write_changes(&out, snapshot);
+    else if (delivery.form != FORM_TEXT)
         json_write(&out, snapshot);
     else
         text_write(&out, snapshot, delivery.may_colour && isatty(descriptor));

@@ -4,8 +4,17 @@
 #include "report/io/replace.h"
 #include "report/snapshot.h"
 
+/* The Python package has these numbers too. */
+enum report_form {
+    FORM_TEXT,
+    FORM_JSON,
+    FORM_SUMMARY, /* JSON, with only the largest sites */
+    FORM_CHANGES  /* the sites that have changed since the last of these */
+};
+
 struct delivery {
-    bool as_json, may_colour;
+    enum report_form form;
+    bool may_colour;
     int patience_ms; /* for a reader that takes nothing */
     enum sharing sharing;
 };

@@ -233,6 +233,8 @@ void digest_summary(struct snapshot *snapshot)
     snapshot->leaks = first_rows(snapshot->leaks_by_line);
     snapshot->kept = first_rows(snapshot->kept);
     snapshot->growth = first_rows(snapshot->growth);
+    snapshot->live_tensors = first_rows(snapshot->live_tensors);
+    snapshot->peak_tensors = NULL;
     snapshot->suppressed = snapshot->objects = NULL;
     for (struct fault_row *row = snapshot->faults; row; row = row->next)
         snapshot->faults_omitted += row->fault.count;

@@ -10,6 +10,9 @@ enum { SCHEMA = 1 };
 /* Each list that a program can make long has a budget. Past it, rows are summed or counted. */
 enum { LIST_BYTES = 16 << 20, BUDGETS = 10, ROW_BYTES = 2 << 20, LONGEST_NAME = 4096 };
 
+/* The three lists of tensors come out of OTHER_BYTES. */
+enum { TENSOR_LIST_BYTES = 1 << 20 };
+
 /* The heading, the warnings, the summed rows, and the timelines of every device. */
 enum { OTHER_BYTES = 64 << 20 };
 
@@ -72,7 +75,8 @@ static const char *truth(bool value)
     return value ? "true" : "false";
 }
 
-static void put_name(struct writer *out, const char *text)
+/* Inlined, gcc would take its copy of a long name for a read past a short one. */
+__attribute__((noinline)) static void put_name(struct writer *out, const char *text)
 {
     char start[LONGEST_NAME + 1];
     size_t length = strnlen(text, sizeof start);
@@ -137,6 +141,7 @@ static void put_total(struct writer *out, const struct total_row *row)
           "\"live_bytes\": %lu, \"peak_bytes\": %lu, \"peak_time_ms\": %lu",
           space_name(row->space), row->device, row->allocations, row->frees, total->live_bytes,
           total->peak_bytes, total->peak_time_ms);
+    put_optional(out, "kept_bytes", row->kept_bytes, true);
     put_optional(out, "limit_bytes", row->limit_bytes, row->limit_bytes != UINT64_MAX);
     put_optional(out, "capacity_bytes", row->capacity_bytes, row->capacity_bytes != UINT64_MAX);
     put(out, ", \"timeline\": [");
@@ -218,6 +223,7 @@ static void put_site(struct writer *out, const struct site_row *row, const char 
     put(out, row->floors ? ", \"floor_bytes\": [" : "");
     for (int i = 0; row->floors && i < TREND_WINDOWS; i++)
         print(out, "%lu%s", (uint64_t)row->floors[i], i + 1 < TREND_WINDOWS ? ", " : "]");
+    put(out, row->is_segment ? ", \"segment\": true" : "");
     if (exemption_key)
         put_string(out, exemption_key, row->exempted_by);
     if (summed)
@@ -234,11 +240,12 @@ struct rest {
 };
 
 /* What is left out becomes rows with no stack, so that the list still adds up. */
-static void put_sites(struct writer *out, const char *key, const struct site_row *row,
-                      const char *exemption_key)
+static void put_sites_within(struct writer *out, const char *key, const struct site_row *row,
+                             const char *exemption_key, size_t budget)
 {
     struct rest rests[MAX_DEVICES][KIND_COUNT] = {0};
     struct list list = begin_list(out, key);
+    list.bytes = LIST_BYTES - budget;
     for (; row; row = row->next) {
         if (TRY_ROW(&list, put_site, row, exemption_key, 0))
             continue;
@@ -256,22 +263,55 @@ static void put_sites(struct writer *out, const char *key, const struct site_row
                 .origin = {.kind = kind, .device = device, .size_unknown = rest->size_unknown},
                 .amount = rest->amount,
                 .released_by_reset = !rest->any_live,
-                .exempted_by = "(various)"};
+                .exempted_by = kind_is_tensor(kind) ? NULL : "(various)"};
             if (rest->sites)
                 put_site(next_row(&list), &sum, exemption_key, rest->sites);
         }
     put(out, "]");
 }
 
-/* These lists are no account, so they share one budget and simply end with it. */
+static void put_sites(struct writer *out, const char *key, const struct site_row *row,
+                      const char *exemption_key)
+{
+    put_sites_within(out, key, row, exemption_key, LIST_BYTES);
+}
+
+/* These lists are no account, so they simply end with their budget, which they may share. */
 static void put_some_sites(struct writer *out, const char *key, const struct site_row *row,
-                           size_t *spent)
+                           bool of_tensors, size_t *spent)
 {
     struct list list = begin_list(out, key);
     for (list.bytes = *spent; row; row = row->next)
-        (void)TRY_ROW(&list, put_site, row, NULL, 0);
+        if (kind_is_tensor(row->origin.kind) == of_tensors)
+            (void)TRY_ROW(&list, put_site, row, NULL, 0);
     *spent = list.bytes;
     put(out, "]");
+}
+
+static void put_cache(struct writer *out, const struct cache_row *row)
+{
+    const struct account *account = &row->account;
+    print(out,
+          "{\"framework\": \"%s\", \"device\": %d, \"seen\": %s, \"allocations\": %lu, "
+          "\"live_bytes\": %lu, \"live_blocks\": %lu, \"peak_bytes\": %lu, "
+          "\"workspace_bytes\": %lu, \"reserved_bytes\": %lu, \"peak_reserved_bytes\": %lu}",
+          row->framework, row->device, truth(row->kind != KIND_COUNT), account->allocations,
+          account->live.bytes, account->live.blocks, account->peak_bytes, row->workspace_bytes,
+          row->reserved_bytes, row->peak_reserved_bytes);
+}
+
+static void put_tensors(struct writer *out, const struct snapshot *snapshot)
+{
+    uint64_t live_bytes = 0;
+    for (const struct cache_row *row = snapshot->caches; row; row = row->next)
+        live_bytes += row->account.live.bytes;
+    print(out, ",\n\"tensors\": {\"live_bytes\": %lu", live_bytes);
+    PUT_ROWS(out, "caches", snapshot->caches, put_cache);
+    put_sites_within(out, "peak", snapshot->peak_tensors, "owner", TENSOR_LIST_BYTES);
+    put_sites_within(out, "live", snapshot->live_tensors, "owner", TENSOR_LIST_BYTES);
+    put_some_sites(out, "growth", snapshot->growth, true,
+                   &(size_t){LIST_BYTES - TENSOR_LIST_BYTES});
+    put(out, "}");
 }
 
 static void put_moment(struct writer *out, const struct footprint *moment,
@@ -417,18 +457,31 @@ void json_write(struct writer *out, const struct snapshot *snapshot)
     put_libraries(out, snapshot->peak_by_library);
     put_sites(out, "churn", snapshot->churn, NULL);
     size_t spent = 0;
-    put_some_sites(out, "growth", snapshot->growth, &spent);
-    put_some_sites(out, "history", snapshot->history, &spent);
-    put_some_sites(out, "waits", snapshot->waits, &spent);
+    put_some_sites(out, "growth", snapshot->growth, false, &spent);
+    put_some_sites(out, "history", snapshot->history, false, &spent);
+    put_some_sites(out, "waits", snapshot->waits, false, &spent);
     print(out, ",\n\"wait_us\": %lu, \"others_wait_us\": %lu", snapshot->waiting.ns / 1000,
           snapshot->waiting.others_ns / 1000);
-    put_some_sites(out, "objects", snapshot->objects, &spent);
+    put_some_sites(out, "objects", snapshot->objects, false, &spent);
     put(out, ",\n\"history_times_ms\": [");
     for (unsigned i = 0; i < snapshot->window_count; i++)
         print(out, "%s%lu", i ? ", " : "", snapshot->window_times_ms[i]);
     put(out, "]");
+    put_tensors(out, snapshot);
     PUT_ROWS(out, "footprint", snapshot->footprints, put_footprint);
     put_faults(out, snapshot->faults, snapshot->faults_omitted);
     put_arenas(out, snapshot->arenas);
+    put(out, "}\n");
+}
+
+void json_write_changes(struct writer *out, const struct snapshot *snapshot)
+{
+    out->escape = ESCAPE_JSON;
+    print(out, "{\"schema\": %d", SCHEMA);
+    put_string(out, "not_checked", snapshot->not_checked);
+    PUT_ROWS(out, "caches", snapshot->caches, put_cache);
+    put_sites(out, "before", snapshot->changes.before, NULL);
+    put_sites(out, "peak", snapshot->changes.peak, NULL);
+    put_sites(out, "after", snapshot->changes.after, NULL);
     put(out, "}\n");
 }

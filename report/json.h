@@ -9,3 +9,4 @@ enum { JSON_MAX_BYTES = 256 << 20 };
 
 /* Needs the report's lock. */
 void json_write(struct writer *out, const struct snapshot *snapshot);
+void json_write_changes(struct writer *out, const struct snapshot *snapshot);

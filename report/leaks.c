@@ -38,21 +38,21 @@ static const char *first_suppression(const struct suppression *list,
     return first;
 }
 
-static const char *suppression_of(const struct lists *lists, const struct site_row *row)
+static const char *suppression_of(const struct suppression *list,
+                                  const struct resolved_stack *resolved, enum kind kind)
 {
-    return first_suppression(lists->suppressions, &row->resolved)
-               ?: suppressions_match_call(lists->suppressions, row->origin.kind);
+    return first_suppression(list, resolved) ?: suppressions_match_call(list, kind);
 }
 
-static const char *owner_of(const struct lists *lists, const struct site_row *row)
+const char *leaks_suppression(const struct snapshot *snapshot, const struct suppression *list,
+                              struct site_copy *site)
 {
-    return owner_of_stack(row->resolved.frames, row->resolved.count, row->origin.kind,
-                          lists->snapshot->pytorch_caches);
+    return suppression_of(list, site_stack(snapshot, site), site->origin.kind);
 }
 
 static void add_leak(struct lists *lists, struct site_row row)
 {
-    row.exempted_by = suppression_of(lists, &row);
+    row.exempted_by = suppression_of(lists->suppressions, &row.resolved, row.origin.kind);
     rows_add(row.exempted_by ? &lists->suppressed : &lists->leaks, row);
     if (!row.exempted_by) {
         lists->snapshot->leaked.bytes += row.amount.bytes;
@@ -87,7 +87,7 @@ static void note_handles(struct lists *lists, struct site_copy *sites)
         if (!site->repeats || !(site->live.blocks + site->reset.blocks))
             continue;
         struct site_row row = row_of(lists->snapshot, site, (struct amount){0});
-        row.handle_of = owner_of(lists, &row);
+        row.handle_of = site_owner(lists->snapshot, site);
         if (!row.handle_of || !stack_makes_handle(row.resolved.frames, row.resolved.count))
             continue;
         struct site_row *known = find_handles(lists, &row, row.handle_of, false);
@@ -145,7 +145,7 @@ static void judge_held(struct lists *lists, struct site_copy *site, bool by_rese
         return;
     struct site_row row = row_of(lists->snapshot, site, amount);
     row.released_by_reset = by_reset;
-    row.exempted_by = owner_of(lists, &row);
+    row.exempted_by = site_owner(lists->snapshot, site);
     if (row.exempted_by && join_handles(lists, site, &row))
         return;
     if (is_object ? is_leaked_object(lists, site, &row) : !row.exempted_by)
@@ -154,19 +154,28 @@ static void judge_held(struct lists *lists, struct site_copy *site, bool by_rese
         rows_add(is_object ? &lists->objects : &lists->kept, row);
 }
 
-/* A cache's segments say nothing of what is in them, so its growth is not judged. */
+/* A cache's segments say nothing of what is in them, compilers keep their kernels, and a library
+ * that keeps lengthening the same few tensors is caching a sequence, as generate does. */
+static bool grows_on_purpose(const struct snapshot *snapshot, struct site_copy *site)
+{
+    const struct resolved_stack *stack = site_stack(snapshot, site);
+    if (site_owner(snapshot, site))
+        return !stack_makes_handle(stack->frames, stack->count);
+    if (kind_is_tensor(site->origin.kind))
+        return site->origin.kind == KIND_TENSOR && site->growth.is_by_replacing && stack->count &&
+               stack->frames[0]->folded;
+    return site->origin.kind == KIND_MODULE && stack_is_in_package(stack->frames, stack->count);
+}
+
 static void judge_growth(struct lists *lists, struct site_copy *site)
 {
-    if (!site->growth.amount.bytes || site->origin.kind > KIND_CONTEXT)
+    enum kind kind = site->origin.kind;
+    if (!site->growth.amount.bytes || (kind > KIND_CONTEXT && !kind_is_tensor(kind)) ||
+        grows_on_purpose(lists->snapshot, site) ||
+        leaks_suppression(lists->snapshot, lists->suppressions, site))
         return;
     struct site_row row = row_of(lists->snapshot, site, site->growth.amount);
-    const struct resolved_stack *stack = &row.resolved;
-    bool is_cached = owner_of(lists, &row) ? !stack_makes_handle(stack->frames, stack->count)
-                                           : row.origin.kind == KIND_MODULE &&
-                                                 stack_is_in_package(stack->frames, stack->count);
-    if (is_cached || suppression_of(lists, &row))
-        return;
-    row.key = resolved_own_part(stack, SHOWN_FRAMES);
+    row.key = resolved_own_part(&row.resolved, SHOWN_FRAMES);
     row.origin.scope = NULL;
     row.duration_ms = site->growth.duration_ms;
     rows_add(&lists->growth, row);
@@ -184,6 +193,8 @@ void leaks_judge(struct snapshot *snapshot, const struct suppression *suppressio
             judge_held(&lists, site, true);
             judge_growth(&lists, site);
         }
+    for (struct site_copy *site = snapshot->tensor_sites; site; site = site->next)
+        judge_growth(&lists, site);
     for (unsigned i = 0; i < lists.handle_count; i++)
         add_leak(&lists, lists.handles[i]);
     snapshot->leaks = rows_by_bytes(&lists.leaks);
@@ -191,6 +202,10 @@ void leaks_judge(struct snapshot *snapshot, const struct suppression *suppressio
     snapshot->suppressed = rows_by_bytes(&lists.suppressed);
     snapshot->objects = rows_by_bytes(&lists.objects);
     snapshot->growth = rows_by_bytes(&lists.growth);
+    for (struct total_row *total = snapshot->totals; total; total = total->next)
+        for (const struct site_row *row = snapshot->kept; row; row = row->next)
+            if (site_is_in(row, total->space, total->device) && !row->released_by_reset)
+                total->kept_bytes += row->amount.bytes;
     struct site_list by_line = {0};
     for (const struct site_row *leak = snapshot->leaks; leak; leak = leak->next) {
         struct site_row row = *leak;

@@ -7,3 +7,7 @@
 
 /* Fills leaks, leaks_by_line, leaked, kept, suppressed, objects and growth. */
 void leaks_judge(struct snapshot *snapshot, const struct suppression *suppressions);
+
+/* The first pattern of the list that matches the site, or NULL. */
+const char *leaks_suppression(const struct snapshot *snapshot, const struct suppression *list,
+                              struct site_copy *site);

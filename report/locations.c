@@ -46,7 +46,9 @@ static const char *entry_of(const struct resolved_stack *resolved, unsigned lead
     const struct frame *entry = resolved->frames[lead - 1];
     /* What Python calls into has a generated name, or none. */
     if (!resolved->frames[lead]->module &&
-        (entry->module || (starts_with(entry->short_name, "_") && !entry->is_wrapper)))
+        (entry->module || (starts_with(entry->short_name, "_") && !entry->is_wrapper) ||
+         same_text(entry->short_name, "decorate_context") ||
+         starts_with(entry->short_name, "wrapper")))
         return NULL;
     return entry->short_name ? entry->short_name : frame_library(entry);
 }
@@ -130,7 +132,7 @@ struct location_row *locations_group(const struct site_row *rows, enum space spa
     if (!buckets)
         return NULL;
     for (; rows; rows = rows->next) {
-        if (space != SPACE_COUNT && !site_is_in(rows, space, device))
+        if (rows->is_segment || (space != SPACE_COUNT && !site_is_in(rows, space, device)))
             continue;
         struct resolved_stack part = resolved_telling_part(&rows->resolved);
         struct location_row **link = &buckets[site_hash(&part, &rows->origin) % count];
@@ -175,7 +177,7 @@ void locations_put_line(struct writer *out, const struct location_row *location,
         print(out, " < 0x%lx", part.frames[i]->offset);
     if (site->origin.scope)
         print(out, " [%s]", site->origin.scope);
-    put(out, "\n");
+    put(out, kind_is_tensor(site->origin.kind) && site->exempted_by ? " (a workspace)\n" : "\n");
 }
 
 void locations_put_shares(struct writer *out, const struct location_row *locations,

@@ -17,8 +17,8 @@ struct location_row {
     struct amount amount;
 };
 
-/* Groups the rows of one device's space, or with SPACE_COUNT all of them. The largest is first:
- * by blocks if by_count, else by bytes. */
+/* Groups the rows of one device's space, or with SPACE_COUNT all of them, less the segments of seen
+ * caches. The largest is first: by blocks if by_count, else by bytes. */
 struct location_row *locations_group(const struct site_row *rows, enum space space, int device,
                                      bool by_count);
 

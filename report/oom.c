@@ -2,7 +2,9 @@
 
 #include "report/digest.h"
 #include "report/locations.h"
+#include "report/tensors.h"
 #include "report/text_footprint.h"
+#include "report/text_tensors.h"
 
 #include <unistd.h>
 
@@ -15,7 +17,8 @@ enum cause {
     CAUSE_OWN_USE,
     CAUSE_ELSEWHERE,
     CAUSE_HOST,
-    CAUSE_JOB
+    CAUSE_JOB,
+    CAUSE_FRAMEWORK
 };
 
 void neighbours_add(struct neighbours *neighbours, unsigned pid, uint64_t bytes)
@@ -41,6 +44,8 @@ static enum cause cause_of(const struct oom *oom)
     uint64_t size = oom->size;
     if (oom->refuser == REFUSED_BY_FAIL_AT)
         return CAUSE_INJECTED;
+    if (oom->refuser == REFUSED_BY_FRAMEWORK)
+        return CAUSE_FRAMEWORK;
     if (oom->kind == KIND_PINNED)
         return CAUSE_HOST;
     if (oom->refuser == REFUSED_BY_JOB)
@@ -59,8 +64,9 @@ static enum cause cause_of(const struct oom *oom)
 
 const char *oom_cause_name(const struct oom *oom)
 {
-    static const char *const names[] = {"injected",       "limit",       "fragmentation", "own use",
-                                        "held elsewhere", "host memory", "job limit"};
+    static const char *const names[] = {"injected",  "limit",          "fragmentation",
+                                        "own use",   "held elsewhere", "host memory",
+                                        "job limit", "framework"};
     return names[cause_of(oom)];
 }
 
@@ -80,6 +86,9 @@ static void put_cause(struct writer *out, const struct oom *oom)
     case CAUSE_LIMIT:
         print(out, "over the limit of %s, with %s in use. Raise CUDAPOOL_LIMIT\n",
               size_label(oom->limit).text, live);
+        break;
+    case CAUSE_FRAMEWORK:
+        put(out, "the framework refused by a limit of its own, without asking the driver\n");
         break;
     case CAUSE_JOB:
         print(out,
@@ -153,18 +162,28 @@ void oom_write(struct snapshot *snapshot, void *data)
     digest_wrappers(snapshot);
     struct resolved_stack resolved = resolve_stack(oom->stack, snapshot->stack_depth);
     locations_put_stack(&out, &resolved, MAX_FRAMES);
+    tensors_digest(snapshot);
+    bool has_tensors =
+        space == SPACE_GPU && tensors_sum(snapshot->live_tensors, oom->device).blocks;
+    if (space == SPACE_GPU)
+        tensors_write_room(&out, snapshot, oom->device);
+    if (has_tensors) {
+        put(&out, "  Largest tensors\n");
+        tensors_write_shares(&out, snapshot->live_tensors, oom->device);
+    }
     digest_footprints(snapshot);
+    bool shows_objects =
+        has_tensors || (oom->refuser == REFUSED_BY_DRIVER && has_large_objects(oom));
     for (const struct footprint_row *row = snapshot->footprints; row; row = row->next)
-        if (row->device == oom->device && oom->refuser == REFUSED_BY_DRIVER && space == SPACE_GPU &&
-            has_large_objects(oom)) {
-            put(&out, "  Besides blocks\n");
+        if (row->device == oom->device && space == SPACE_GPU && shows_objects) {
+            print(&out, "  Besides blocks: %s\n", size_label(oom->objects).text);
             footprint_write_objects(&out, row);
         }
-    struct site_row *holders = digest_holders(snapshot, space, oom->device);
+    struct location_row *holders =
+        locations_group(digest_holders(snapshot, space, oom->device), space, oom->device, false);
     if (holders && resolved.count && cause_of(oom) != CAUSE_INJECTED) {
-        put(&out, "  Largest holders\n");
-        locations_put_shares(&out, locations_group(holders, space, oom->device, false), oom->live,
-                             MAX_HOLDERS);
+        put(&out, has_tensors ? "  Outside the cache\n" : "  Largest holders\n");
+        locations_put_shares(&out, holders, oom->live, MAX_HOLDERS);
     }
     put_neighbours(&out, oom);
     if (oom->is_last_for_now)

@@ -3,7 +3,13 @@
 
 #include "report/snapshot.h"
 
-enum refuser { REFUSED_BY_DRIVER, REFUSED_BY_LIMIT, REFUSED_BY_JOB, REFUSED_BY_FAIL_AT };
+enum refuser {
+    REFUSED_BY_DRIVER,
+    REFUSED_BY_LIMIT,
+    REFUSED_BY_JOB,
+    REFUSED_BY_FAIL_AT,
+    REFUSED_BY_FRAMEWORK
+};
 
 enum { MAX_NEIGHBOURS = 4 };
 

@@ -19,7 +19,8 @@ static bool reads_alike(const struct site_row *one, const struct site_row *other
            one->origin.device == other->origin.device && one->origin.scope == other->origin.scope &&
            one->origin.size_unknown == other->origin.size_unknown &&
            one->released_by_reset == other->released_by_reset &&
-           one->handle_of == other->handle_of && resolved_equal(&one->key, &other->key);
+           one->handle_of == other->handle_of && one->exempted_by == other->exempted_by &&
+           resolved_equal(&one->key, &other->key);
 }
 
 static struct site_row **bucket_of(const struct site_list *list, const struct site_row *row)
@@ -72,8 +73,22 @@ struct site_row row_of(const struct snapshot *snapshot, struct site_copy *site,
                        struct amount amount)
 {
     const struct resolved_stack *resolved = site_stack(snapshot, site);
-    return (struct site_row){
-        .origin = site->origin, .resolved = *resolved, .key = *resolved, .amount = amount};
+    struct resolved_stack shown =
+        kind_is_tensor(site->origin.kind) ? resolved_outline(resolved) : *resolved;
+    return (struct site_row){.origin = site->origin,
+                             .resolved = shown,
+                             .key = shown,
+                             .amount = amount,
+                             .is_segment = site->is_segment};
+}
+
+const char *site_owner(const struct snapshot *snapshot, struct site_copy *site)
+{
+    const struct origin *origin = &site->origin;
+    struct resolved_stack stack = kind_is_tensor(origin->kind) && origin->native
+                                      ? resolve_stack(origin->native, snapshot->stack_depth)
+                                      : *site_stack(snapshot, site);
+    return owner_of_stack(stack.frames, stack.count, origin->kind, snapshot->pytorch_caches);
 }
 
 static int by_blocks(const struct site_row *one, const struct site_row *other)

@@ -12,7 +12,10 @@ struct site_list {
 /* Names the site, once. */
 const struct resolved_stack *site_stack(const struct snapshot *snapshot, struct site_copy *site);
 
-/* A row whose key is its whole stack. */
+/* The library or cache that keeps what the site allocates, or NULL. */
+const char *site_owner(const struct snapshot *snapshot, struct site_copy *site);
+
+/* A row whose key is its whole stack or, since a model has thousands, a tensor's outline. */
 struct site_row row_of(const struct snapshot *snapshot, struct site_copy *site,
                        struct amount amount);
 

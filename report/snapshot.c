@@ -43,7 +43,7 @@ static void add_total(struct snapshot *snapshot, const struct tracker *tracker, 
 static void add_history(struct site_copy *copy, const struct site *site, unsigned *budget)
 {
     float floors[TREND_WINDOWS] = {0}, highest = 0;
-    if (!*budget || kind_is_object(site->origin.kind))
+    if (!*budget || site->origin.kind > KIND_GL)
         return;
     for (unsigned i = trend_floors(site->trend, floors); i--;)
         highest = floors[i] > highest ? floors[i] : highest;
@@ -70,6 +70,8 @@ static struct site_copy *copy_sites(const struct tracker *tracker)
                                    .at_peak = tracker_at_peak(site),
                                    .temporary = site->temporary,
                                    .reset = site->reset,
+                                   .at_mark = site->at_mark,
+                                   .at_recent_peak = tracker_at_recent_peak(site),
                                    .waiting = site->waiting,
                                    .held_blocks = held.blocks,
                                    .repeats = trend_repeats(trend, held)};
@@ -98,6 +100,30 @@ void snapshot_add_objects(struct snapshot *snapshot, const struct tracker *objec
 {
     snapshot->object_sites = copy_sites(objects);
     snapshot->incomplete |= objects->incomplete;
+}
+
+void snapshot_add_tensors(struct snapshot *snapshot, const struct tracker *tensors,
+                          const bool has_lost[KIND_COUNT])
+{
+    snapshot->tensor_sites = copy_sites(tensors);
+    for (struct site_copy **link = &snapshot->tensor_sites; *link;)
+        if (has_lost[(*link)->origin.kind])
+            *link = (*link)->next;
+        else
+            link = &(*link)->next;
+    for (int device = 0; device < MAX_DEVICES; device++)
+        for (enum kind kind = KIND_TENSOR; kind < KIND_COUNT; kind++) {
+            const struct account *account = &tensors->accounts[device][kind];
+            struct cache_row *row =
+                account->allocations && !has_lost[kind] ? scratch_take(sizeof *row) : NULL;
+            if (!row)
+                continue;
+            *row = (struct cache_row){.framework = kind == KIND_TENSOR ? "PyTorch" : "CuPy",
+                                      .device = device,
+                                      .kind = kind,
+                                      .account = *account};
+            LL_APPEND(snapshot->caches, row);
+        }
 }
 
 void snapshot_add_footprint(struct snapshot *snapshot, const struct footprint_row *row)

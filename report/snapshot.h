@@ -41,7 +41,7 @@ struct total_row {
     struct total_row *next;
     enum space space;
     int device;
-    uint64_t allocations, frees;
+    uint64_t allocations, frees, kept_bytes;
     struct total total;
     uint64_t limit_bytes, capacity_bytes; /* UINT64_MAX where there is none */
 };
@@ -51,6 +51,17 @@ struct memory_row {
     enum kind kind;
     int device;
     struct account account;
+};
+
+/* A framework's cache on one GPU. */
+struct cache_row {
+    struct cache_row *next;
+    const char *framework;
+    int device;
+    enum kind kind; /* of what it hands out, or KIND_COUNT if that is not seen */
+    struct account account;
+    uint64_t reserved_bytes, peak_reserved_bytes; /* its segments; 0 without stacks */
+    uint64_t workspace_bytes;                     /* a part of what is live */
 };
 
 struct slab_row {
@@ -78,7 +89,7 @@ struct pool_row {
 struct site_copy {
     struct site_copy *next;
     struct origin origin;
-    struct amount live, at_peak, temporary, reset;
+    struct amount live, at_peak, temporary, reset, at_mark, at_recent_peak;
     struct waiting waiting;
     uint64_t held_blocks; /* by its stack in all scopes, with those that a reset released */
     bool repeats;         /* see trend_repeats */
@@ -86,6 +97,7 @@ struct site_copy {
     struct growth growth;
     float *floors; /* or NULL */
     bool is_named;
+    bool is_segment; /* of a cache whose contents are seen */
     struct resolved_stack resolved;
 };
 
@@ -100,7 +112,7 @@ struct site_row {
     float *floors;         /* in history */
     const char *handle_of; /* the library whose handles these are; blocks then counts those */
     unsigned hash;
-    bool released_by_reset;
+    bool released_by_reset, is_segment;
     const char *exempted_by; /* the owner of kept memory, or the pattern of a suppressed leak */
 };
 
@@ -152,7 +164,8 @@ struct snapshot {
     struct total_row *totals;
     struct memory_row *memory;
     struct pool_row *pools;
-    struct site_copy *sites, *object_sites;
+    struct site_copy *sites, *object_sites, *tensor_sites;
+    struct cache_row *caches;
     struct footprint_row *footprints;
     struct waiting waiting;
     unsigned window_count;
@@ -160,9 +173,13 @@ struct snapshot {
     struct fault_row *faults;
     uint64_t faults_omitted;
 
-    /* digest.h and advice.h fill these. Site lists have the largest first. */
+    /* The digests and advice.h fill these. Site lists have the largest first. */
     struct site_row *leaks, *kept, *suppressed, *peak, *churn, *growth, *history, *objects, *waits;
     struct site_row *leaks_by_line; /* joined where they differ only in folded frames */
+    struct site_row *peak_tensors, *live_tensors; /* those that grew are in growth */
+    struct {
+        struct site_row *before, *peak, *after;
+    } changes;
     struct amount leaked;
     struct library_row *peak_by_library;
     struct text_row *advice;
@@ -170,6 +187,9 @@ struct snapshot {
 
 void snapshot_add_tracker(struct snapshot *snapshot, const struct tracker *tracker);
 void snapshot_add_objects(struct snapshot *snapshot, const struct tracker *objects);
+/* Leaves out the kinds of which some have been lost. */
+void snapshot_add_tensors(struct snapshot *snapshot, const struct tracker *tensors,
+                          const bool has_lost[KIND_COUNT]);
 void snapshot_add_footprint(struct snapshot *snapshot, const struct footprint_row *row);
 void snapshot_add_faults(struct snapshot *snapshot, const struct fault_log *log);
 

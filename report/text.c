@@ -5,6 +5,7 @@
 #include "report/locations.h"
 #include "report/rows.h"
 #include "report/text_footprint.h"
+#include "report/text_tensors.h"
 
 #include <signal.h>
 
@@ -123,8 +124,12 @@ static void put_verdict(const struct page *page)
     for (const struct site_row *row = snapshot->growth; row; row = row->next)
         if (shows_growth(snapshot, row))
             growth = (struct amount){growth.bytes + row->amount.bytes, growth.blocks + 1};
+    struct amount tensors = tensors_sum(snapshot->live_tensors, -1);
     if (leaked.blocks)
         put_leak_verdict(page, at_exit);
+    else if (!snapshot->not_checked && !at_exit && tensors.blocks)
+        styled(page, BOLD, "%s live in %s tensor%s", size_label(tensors.bytes).text,
+               count_label(tensors.blocks).text, plural(tensors.blocks));
     else if (!snapshot->not_checked && growth.blocks)
         put(page->out, at_exit ? "nothing left at exit" : "no live blocks");
     else if (!snapshot->not_checked)
@@ -179,6 +184,8 @@ static void put_totals(const struct page *page)
                         part->account.live.bytes, part->account.allocations);
             put(page->out, "\n");
         }
+        if (row->space == SPACE_GPU)
+            tensors_write_totals(page->out, snapshot, row->device);
     }
 }
 
@@ -257,7 +264,8 @@ static void put_fault(const struct page *page, const struct fault_row *row)
     put(page->out, "\n");
     styled(page, RED, "%s", titles[fault->type]);
     if (fault->cause)
-        print(page->out, " (%s): asked for %s", fault->cause, size_label(fault->bytes).text);
+        print(page->out, " (%s): %sasked for %s", fault->cause, fault->sizes_differ ? "first " : "",
+              size_label(fault->bytes).text);
     else
         print(page->out, ": 0x%lx", fault->address);
     if (fault->allocated_at)
@@ -363,6 +371,30 @@ static void put_peak_libraries(const struct page *page, const struct total_row *
     }
 }
 
+static void put_tensors(const struct page *page, const char *title, const struct site_row *rows)
+{
+    unsigned shown = 0;
+    for (int device = 0; rows && device < MAX_DEVICES && shown < MAX_FOOTPRINTS; device++) {
+        if (!tensors_sum(rows, device).blocks)
+            continue;
+        shown++;
+        put(page->out, "\n");
+        styled(page, BOLD, "%s on GPU %d", title, device);
+        put(page->out, "\n");
+        tensors_write_shares(page->out, rows, device);
+    }
+}
+
+/* Beside tensors, other blocks are mostly a library's few. */
+static bool is_mostly_segments(const struct site_row *rows, const struct total_row *total)
+{
+    uint64_t bytes = 0;
+    for (; rows; rows = rows->next)
+        if (rows->is_segment && site_is_in(rows, total->space, total->device))
+            bytes += rows->amount.bytes;
+    return bytes > total->total.peak_bytes / 10 * 9;
+}
+
 static void put_peaks(const struct page *page)
 {
     unsigned shown = 0;
@@ -370,7 +402,7 @@ static void put_peaks(const struct page *page)
         struct location_row *locations =
             locations_group(page->snapshot->peak, row->space, row->device, false);
         if (!locations || (!locations->next && !locations->site->resolved.count) ||
-            shown++ >= MAX_PEAKS)
+            is_mostly_segments(page->snapshot->peak, row) || shown++ >= MAX_PEAKS)
             continue;
         put(page->out, "\n");
         if (row->space == SPACE_GPU)
@@ -393,6 +425,10 @@ static void put_kept(const struct page *page)
     put(page->out, "\n");
     styled(page, BOLD, "Kept by libraries and caches");
     print(page->out, ": %s, not counted as leaks\n", size_label(amount.bytes).text);
+    for (const struct cache_row *row = page->snapshot->caches; row; row = row->next)
+        if (row->kind != KIND_COUNT && row->reserved_bytes)
+            print(page->out, "  %-8s %9s  its cache on GPU %d\n", row->framework,
+                  size_label(row->reserved_bytes).text, row->device);
     struct location_row *location = locations_group(page->snapshot->kept, SPACE_COUNT, 0, false);
     int width = locations_width(location, MAX_LINES);
     for (unsigned shown = 0; location && shown < MAX_LINES; location = location->next, shown++) {
@@ -454,7 +490,10 @@ void text_write(struct writer *out, const struct snapshot *snapshot, bool colour
     put_faults(&page);
     put_growth(&page);
     put_leaks(&page);
+    if (!ending_is_chosen(snapshot->ending))
+        put_tensors(&page, "Live tensors", snapshot->live_tensors);
     put_waits(&page);
+    put_tensors(&page, "Tensors at their peak", snapshot->peak_tensors);
     put_peaks(&page);
     put_kept(&page);
     put_churn(&page);

@@ -1,13 +1,13 @@
 """Rewrites the option tables of the manual and the man page from the library's own table.
 
-Usage: python3 -m scripts.write_option_docs LIBRARY, or make option-docs
+Usage: make option-docs
 """
 
 import re
 import sys
 from pathlib import Path
 
-from .cudapool_cli.options import Option, OptionTable
+from cudapool.cli.options import Option, OptionTable
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 

@@ -6,6 +6,7 @@ void fault_record(struct fault_log *log, const struct fault *fault)
         if (known->type == fault->type && known->stack == fault->stack &&
             known->allocated_at == fault->allocated_at && known->cause == fault->cause) {
             known->count++;
+            known->sizes_differ |= known->bytes != fault->bytes;
             return;
         }
     if (log->count == FAULT_LOG_SIZE) {

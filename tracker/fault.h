@@ -17,6 +17,7 @@ enum { FAULT_LOG_SIZE = 64 };
 struct fault {
     enum fault_type type;
     uint64_t count;
+    bool sizes_differ;
     /* The rest describe the first one. */
     uint64_t address, bytes;
     const char *cause; /* static; out of memory only */

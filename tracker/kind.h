@@ -29,7 +29,10 @@ enum space { SPACE_GPU, SPACE_MANAGED, SPACE_PINNED, SPACE_GL, SPACE_OBJECT, SPA
     KIND(CODE, "", "", OBJECT)                                     \
     KIND(STACKS, "", "", OBJECT)                                   \
     KIND(HEAP, "", "", OBJECT)                                     \
-    KIND(SPARE, "", "", OBJECT)
+    KIND(SPARE, "", "", OBJECT)                                    \
+    /* Inside a framework's cache. */                              \
+    KIND(TENSOR, "tensor", "tensor", GPU)                          \
+    KIND(CUPY_ARRAY, "cupy_array", "CuPy array", GPU)
 
 #define KIND_CONSTANT(constant, ...) KIND_##constant,
 #define KIND_ROW(constant, name, noun, space) {name, noun, SPACE_##space},
@@ -51,6 +54,11 @@ static inline enum space space_of(enum kind kind)
 static inline bool kind_is_object(enum kind kind)
 {
     return space_of(kind) == SPACE_OBJECT;
+}
+
+static inline bool kind_is_tensor(enum kind kind)
+{
+    return kind >= KIND_TENSOR;
 }
 
 static inline const char *space_name(enum space space)

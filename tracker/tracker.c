@@ -103,22 +103,54 @@ static struct site *site_of(struct tracker *tracker, const struct origin *origin
  * breakdown is exact without a walk over the sites. */
 static void save_peak_share(struct site *site, const struct total *total)
 {
-    if (site->peak_number != total->peak_number) {
-        site->peak_number = total->peak_number;
+    if (site->peak_number == total->recent_number)
+        return;
+    if (site->peak_number < total->peak_number)
         site->at_peak = site->live;
-    }
+    site->at_recent_peak = site->live;
+    site->peak_number = total->recent_number;
 }
 
 struct amount tracker_at_peak(const struct site *site)
 {
-    return site->peak_number == site->total->peak_number ? site->at_peak : site->live;
+    return site->peak_number >= site->total->peak_number ? site->at_peak : site->live;
 }
 
-static void mark_peak(struct total *total, uint64_t time_ms)
+struct amount tracker_at_recent_peak(const struct site *site)
 {
+    return site->peak_number == site->total->recent_number ? site->at_recent_peak : site->live;
+}
+
+static void note_recent_peak(struct total *total)
+{
+    total->recent_peak_bytes = total->live_bytes;
+    total->recent_number++;
+}
+
+static void note_peak(struct total *total, uint64_t time_ms)
+{
+    note_recent_peak(total);
     total->peak_bytes = total->live_bytes;
     total->peak_time_ms = time_ms;
-    total->peak_number++;
+    total->peak_number = total->recent_number;
+}
+
+static void check_peak(struct total *total, uint64_t time_ms)
+{
+    if (total->live_bytes <= total->recent_peak_bytes)
+        return;
+    if (total->live_bytes > total->peak_bytes)
+        note_peak(total, time_ms);
+    else
+        note_recent_peak(total);
+}
+
+void tracker_set_mark(struct tracker *tracker)
+{
+    for (struct site *site = tracker->sites; site; site = site->next) {
+        site->at_mark = site->live;
+        note_recent_peak(site->total);
+    }
 }
 
 static void record_time(struct total *total, uint64_t time_ms)
@@ -151,8 +183,7 @@ static void count_allocation(const struct block *block, uint64_t time_ms)
     if (account->live.bytes > account->peak_bytes)
         account->peak_bytes = account->live.bytes;
     total->live_bytes += block->size;
-    if (total->live_bytes > total->peak_bytes)
-        mark_peak(total, time_ms);
+    check_peak(total, time_ms);
     record_time(total, time_ms);
 }
 
@@ -209,8 +240,7 @@ void tracker_resize(struct block *block, uint64_t size, uint64_t time_ms)
     site->live.bytes += more;
     site->account->live.bytes += more;
     site->total->live_bytes += more;
-    if (site->total->live_bytes > site->total->peak_bytes)
-        mark_peak(site->total, time_ms);
+    check_peak(site->total, time_ms);
     trend_subtract(site->trend, -more, 0, time_ms);
 }
 
@@ -276,7 +306,7 @@ void tracker_reset_peak(struct tracker *tracker, int device, uint64_t time_ms)
     for (int kind = 0; kind < KIND_COUNT; kind++)
         tracker->accounts[device][kind].peak_bytes = tracker->accounts[device][kind].live.bytes;
     for (int space = 0; space < SPACE_COUNT; space++)
-        mark_peak(&tracker->totals[device][space], time_ms);
+        note_peak(&tracker->totals[device][space], time_ms);
 }
 
 static size_t remembered_frees(const struct tracker *tracker)
@@ -288,7 +318,8 @@ static size_t remembered_frees(const struct tracker *tracker)
 static bool is_idle(const struct site *site)
 {
     return !site->is_recent && !site->live.blocks && !site->reset.blocks &&
-           !tracker_at_peak(site).blocks;
+           !tracker_at_peak(site).blocks && !site->at_mark.blocks &&
+           !tracker_at_recent_peak(site).blocks;
 }
 
 /* The number of bits in its count of short-lived blocks. */
@@ -357,8 +388,10 @@ void tracker_free_dropped(struct tracker *tracker)
 
 void tracker_mark_stacks(const struct tracker *tracker)
 {
-    for (const struct site *site = tracker->sites; site; site = site->next)
+    for (const struct site *site = tracker->sites; site; site = site->next) {
         stack_mark(site->origin.stack);
+        stack_mark(kind_is_tensor(site->origin.kind) ? site->origin.native : NULL);
+    }
     for (size_t i = 0; i < remembered_frees(tracker); i++)
         stack_mark(tracker->freed[i].freed_at);
 }

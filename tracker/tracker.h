@@ -17,8 +17,11 @@ enum { TRACKER_TEMPORARY_MS = 100, TRACKER_FREED_MEMORY = 1 << 14 };
 /* Where an allocation comes from. */
 struct origin {
     struct stack *stack;
-    const char *scope;       /* compared by address; may be NULL */
-    struct context *context; /* the caller's own */
+    const char *scope; /* compared by address; may be NULL */
+    union {
+        struct context *context; /* the caller's own */
+        struct stack *native;    /* of a tensor whose stack is Python's alone; mostly NULL */
+    };
     enum kind kind;
     int device;
     bool size_unknown;
@@ -43,11 +46,12 @@ struct site {
     struct total *total;
     struct trend *trend;
     struct amount live;
-    struct amount at_peak; /* stale unless peak_number is the total's; see tracker_at_peak */
+    struct amount at_peak; /* may be stale; see tracker_at_peak */
     uint64_t peak_number;
     struct amount temporary;
     struct waiting waiting;
     struct amount reset; /* never freed, but released with their context */
+    struct amount at_mark, at_recent_peak;
     struct site *next, *next_dropped;
     bool is_recent; /* only within tracker_drop_idle */
     UT_hash_handle hh;
@@ -81,7 +85,9 @@ struct account {
 /* One space of one device. */
 struct total {
     uint64_t live_bytes, peak_bytes;
-    uint64_t peak_number; /* counts new peaks */
+    uint64_t recent_peak_bytes; /* since the mark */
+    uint64_t recent_number;     /* counts those peaks */
+    uint64_t peak_number;       /* what that count was at the highest of all */
     uint64_t peak_time_ms;
     uint64_t held_bytes; /* from the driver, slabs included; the caller keeps it */
     struct timeline *timeline;
@@ -131,6 +137,10 @@ const struct freed_block *tracker_find_freed(const struct tracker *tracker, uint
 /* What the site held when its space last reached a new peak. */
 struct amount tracker_at_peak(const struct site *site);
 
+/* The same since the last mark, which notes what each site holds and starts that peak afresh. */
+struct amount tracker_at_recent_peak(const struct site *site);
+void tracker_set_mark(struct tracker *tracker);
+
 void tracker_reset_peak(struct tracker *tracker, int device, uint64_t time_ms);
 
 static inline size_t tracker_site_count(const struct tracker *tracker)
@@ -138,9 +148,9 @@ static inline size_t tracker_site_count(const struct tracker *tracker)
     return HASH_COUNT(tracker->site_table);
 }
 
-/* Takes off the list the sites that hold nothing, had no share in a peak and made none of the
- * remembered frees, except for at most spared of those with the most short-lived blocks. A scope's
- * short-lived blocks pass to the same stack with no scope. */
+/* Takes off the list the sites that hold nothing, had no share in a peak or the mark and made none
+ * of the remembered frees, except for at most spared of those with the most short-lived blocks. A
+ * scope's short-lived blocks pass to the same stack with no scope. */
 void tracker_drop_idle(struct tracker *tracker, size_t spared);
 
 /* Frees those sites, once no reader can be on one. */

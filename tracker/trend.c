@@ -179,5 +179,6 @@ struct growth trend_growth(const struct trend *trend)
     uint64_t blocks = (uint64_t)((double)last.blocks * (double)bytes / (double)last.bytes + 0.5);
     if (bytes < LEAST_GROWTH_BYTES && blocks < LEAST_GROWTH_BLOCKS)
         return none;
-    return (struct growth){{bytes, blocks}, trend->last.time_ms - trend->first_ms};
+    return (struct growth){
+        {bytes, blocks}, trend->last.time_ms - trend->first_ms, trend->rises > 4 * last.blocks};
 }

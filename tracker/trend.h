@@ -107,6 +107,7 @@ bool trend_repeats(const struct trend *trend, struct amount held);
 struct growth {
     struct amount amount; /* zero unless the floor kept rising to the end */
     uint64_t duration_ms;
+    bool is_by_replacing; /* with larger blocks, and not by adding more */
 };
 
 struct growth trend_growth(const struct trend *trend);

@@ -15,25 +15,26 @@ static bool is_pool_frame(struct module *module, uintptr_t address)
     return entry & 1;
 }
 
-static bool has_cache(const struct stack *stack, enum kind kind)
+enum kind cache_asking(const struct request *request)
 {
+    const struct stack *stack = request->stack;
     unsigned first = 0;
     while (first < stack->native_depth && module_is_hidden(stack->modules[first]))
         first++;
     if (first < stack->native_depth &&
-        module_is_pytorch_cache(stack->modules[first], kind, reporting_pytorch_caches()))
-        return true;
+        module_is_pytorch_cache(stack->modules[first], request->kind, reporting_pytorch_caches()))
+        return KIND_TENSOR;
     for (unsigned i = first; i < stack->native_depth; i++)
         if (module_is_cupy_memory(stack->modules[i]) &&
             is_pool_frame(stack->modules[i], stack->addresses[i]))
-            return true;
-    return false;
+            return KIND_CUPY_ARRAY;
+    return KIND_COUNT;
 }
 
 bool judge_cache(const struct request *request)
 {
     /* An initial slab was reserved for the program to use, whatever it is. */
-    bool is_cache = !options.pool.initial_size.amount && has_cache(request->stack, request->kind);
+    bool is_cache = !options.pool.initial_size.amount && cache_asking(request) != KIND_COUNT;
     request->stack->cache_verdict = is_cache ? CACHE_PRESENT : CACHE_ABSENT;
     return is_cache;
 }

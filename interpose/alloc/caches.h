@@ -6,6 +6,9 @@
 
 enum { CACHE_UNKNOWN, CACHE_ABSENT, CACHE_PRESENT };
 
+/* The kind that the cache hands out, or KIND_COUNT if the request is no cache's. */
+enum kind cache_asking(const struct request *request);
+
 NOINLINE bool judge_cache(const struct request *request);
 
 static inline bool is_for_cache(const struct request *request)

@@ -1,12 +1,15 @@
 #include "interpose/alloc/failure.h"
 
+#include "interpose/alloc/caches.h"
 #include "interpose/alloc/context.h"
 #include "interpose/alloc/job.h"
 #include "interpose/alloc/neighbours.h"
 #include "interpose/alloc/sampling.h"
 #include "interpose/base/options.h"
 #include "interpose/base/process.h"
+#include "interpose/driver/elf_symbols.h"
 #include "interpose/session/reporting.h"
+#include "tracker/stacks/guard.h"
 
 /* Some programs probe for memory by failing, so after the first few, one a minute. */
 enum { FREE_EXPLANATIONS = 3, QUIET_MS = 60000 };
@@ -28,7 +31,7 @@ LOCKED static bool may_explain(struct oom *oom)
 static bool is_refused_by_job(const struct request *request, enum refuser refuser, uint64_t others)
 {
     const struct device *device = &state.devices[request->device];
-    if (!job_is_limited() || refuser == REFUSED_BY_FAIL_AT || space_of(request->kind) != SPACE_GPU)
+    if (!job_is_limited() || refuser >= REFUSED_BY_FAIL_AT || space_of(request->kind) != SPACE_GPU)
         return false;
     const struct limit own = {.bytes = size_in_bytes(options.pool.limit, device->capacity)};
     const struct limit job = {.bytes = size_in_bytes(options.job_limit, device->capacity)};
@@ -40,7 +43,7 @@ static bool is_refused_by_job(const struct request *request, enum refuser refuse
     return is_by_job;
 }
 
-void failure_explain(const struct request *request, enum refuser refuser)
+static void explain(const struct request *request, enum refuser refuser)
 {
     struct neighbours job = {0};
     uint64_t others = job_others(&state.devices[request->device].uuid, &job);
@@ -57,7 +60,7 @@ void failure_explain(const struct request *request, enum refuser refuser)
     const struct context *current = refuser == REFUSED_BY_DRIVER ? context_current() : NULL;
     bool knows_free = current && current->device == request->device &&
                       driver.cuMemGetInfo_v2(&free_bytes, &total_bytes) == CUDA_SUCCESS;
-    if (refuser == REFUSED_BY_DRIVER)
+    if (refuser != REFUSED_BY_FAIL_AT)
         sample_device(request->device);
     state_lock();
     const struct device *device = &state.devices[request->device];
@@ -81,7 +84,6 @@ void failure_explain(const struct request *request, enum refuser refuser)
                                                 .bytes = request->size,
                                                 .cause = oom_cause_name(&oom),
                                                 .stack = request->stack});
-    block_trace_failure(request);
     bool explains = may_explain(&oom);
     state_unlock();
     if (!explains)
@@ -93,4 +95,49 @@ void failure_explain(const struct request *request, enum refuser refuser)
         neighbours_list(request->device, &oom.neighbours);
     }
     reporting_with_snapshot(ENDED_BY_REQUEST, oom_write, &oom);
+}
+
+/* In a thread's last_failure. To the last is added the refuser. */
+enum { FAILURE_NONE, FAILURE_EXPLAINED, FAILURE_WITHHELD };
+
+static bool pytorch_will_tell(int device)
+{
+    state_lock();
+    /* Its first segment comes before its first tensor. */
+    bool is_heard = state.tensors.accounts[device][KIND_TENSOR].allocations ||
+                    !state.tracker.totals[device][SPACE_GPU].peak_bytes;
+    state_unlock();
+    guard_enter();
+    is_heard = is_heard && objects_find(PYTORCH_OUT_OF_MEMORY);
+    guard_leave();
+    return is_heard;
+}
+
+/* A framework empties its cache and tries again, and says if that does not help. */
+static bool framework_will_tell(const struct request *request)
+{
+    if (!options.tensors || (request->kind != KIND_DEVICE && request->kind != KIND_VMM))
+        return false;
+    enum kind kind = cache_asking(request);
+    return kind == KIND_TENSOR ? pytorch_will_tell(request->device)
+                               : kind == KIND_CUPY_ARRAY && this_thread.notes_arrays;
+}
+
+void failure_explain(const struct request *request, enum refuser refuser)
+{
+    state_lock();
+    block_trace_failure(request);
+    state_unlock();
+    bool is_withheld = refuser != REFUSED_BY_FAIL_AT && framework_will_tell(request);
+    this_thread.last_failure = is_withheld ? FAILURE_WITHHELD + refuser : FAILURE_EXPLAINED;
+    if (!is_withheld)
+        explain(request, refuser);
+}
+
+void failure_end(const struct request *refused)
+{
+    unsigned last = this_thread.last_failure;
+    this_thread.last_failure = FAILURE_NONE;
+    if (refused && last != FAILURE_EXPLAINED)
+        explain(refused, last == FAILURE_NONE ? REFUSED_BY_FRAMEWORK : last - FAILURE_WITHHELD);
 }

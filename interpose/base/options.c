@@ -68,6 +68,8 @@ static const struct option {
      "Patterns for frames that are your own code, and are never folded"},
     {PREFIX "NVTX", "1", TYPE_SWITCH, &options.nvtx, "0 or 1", 0,
      "Treat NVTX ranges as scopes, unless a profiler has claimed them"},
+    {PREFIX "TENSORS", "1", TYPE_SWITCH, &options.tensors, "0 or 1", 0,
+     "Track each tensor inside PyTorch's cache, and each array inside CuPy's"},
     {PREFIX "REPORT", "stderr", TYPE_PATH, &options.report, "stderr, stdout, none or a path", 0,
      "Where the text report goes: stderr, stdout, none or a path"},
     {PREFIX "JSON", "none", TYPE_PATH, &options.json, "a path", 0, "Path for the JSON report"},

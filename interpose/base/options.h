@@ -16,6 +16,7 @@ enum { FILL_NONE, FILL_ZERO, FILL_POISON };
 
 struct options {
     uint64_t mode, free, fill, stack_depth, leak_exit_code, signal, fail_at, background, nvtx, help;
+    uint64_t tensors;
     uint64_t idle_timeout_ms, interval_ms; /* or NEVER */
     struct pool_settings pool;
     struct size max_growth, job_limit;

@@ -20,6 +20,8 @@ struct thread {
     unsigned blocking_calls;
     bool in_observer, in_report, has_primary_turn, is_background;
     volatile bool holds_lock; /* or is about to */
+    bool notes_arrays;        /* CuPy's hook is installed */
+    uint8_t last_failure;     /* see alloc/failure.c */
     uint8_t next_span;
     unsigned nvtx_ranges; /* open on this thread */
     /* See alloc/own_work.h. */

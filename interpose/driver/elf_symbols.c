@@ -80,6 +80,7 @@ void *object_find(const struct dl_phdr_info *object, const char *name)
 
 struct search {
     const char *name;
+    bool has_begun;
     void *found;
 };
 
@@ -88,15 +89,27 @@ static int visit(struct dl_phdr_info *object, size_t size, void *data)
     (void)size;
     struct search *search = data;
     void *function = object_find(object, search->name);
-    search->found = loader_is_ours(function) ? NULL : function;
+    if (loader_is_ours(function))
+        search->has_begun = true;
+    else if (search->has_begun)
+        search->found = function;
     return search->found != NULL;
+}
+
+static void *search_objects(struct search search)
+{
+    dl_iterate_phdr(visit, &search);
+    return search.found;
 }
 
 void *objects_find(const char *name)
 {
-    struct search search = {name, NULL};
-    dl_iterate_phdr(visit, &search);
-    return search.found;
+    return search_objects((struct search){name, true, NULL});
+}
+
+void *objects_find_next(const char *name)
+{
+    return search_objects((struct search){name, false, NULL});
 }
 
 static bool is_read_only(const struct dl_phdr_info *object, uintptr_t page, uintptr_t page_size)

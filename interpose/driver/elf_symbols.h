@@ -16,6 +16,9 @@ const char *object_needed(const struct dl_phdr_info *object, unsigned index);
 /* The first definition in any other loaded object, global or not. */
 void *objects_find(const char *name);
 
+/* The same, after this library's own. */
+void *objects_find_next(const char *name);
+
 /* These offer each of the object's references, to its own symbols or to others', or each word of
  * its data, and store what replace returns unless that is NULL. False if a store is forbidden. */
 bool object_replace_references(const struct dl_phdr_info *object, bool to_own,

@@ -83,6 +83,7 @@ EXPORT cudapool_status cudapool_reset_peak(int device)
     struct pool_stats *pinned = &state.pinned.core.stats;
     state_lock();
     tracker_reset_peak(&state.tracker, device, process_time_ms());
+    tracker_reset_peak(&state.tensors, device, process_time_ms());
     pool->peak_reserved_bytes = pool->reserved_bytes;
     pinned->peak_reserved_bytes = pinned->reserved_bytes;
     state_unlock();

@@ -15,15 +15,19 @@ static size_t record_count(void)
 
 LOCKED static void collect(void)
 {
-    tracker_drop_idle(&state.tracker, SPARED_SITES);
-    tracker_drop_idle(&state.objects, 0);
+    struct tracker *const trackers[] = {&state.tracker, &state.objects, &state.tensors};
+    enum { TRACKERS = sizeof trackers / sizeof *trackers };
+    size_t sites = 0;
+    for (int i = 0; i < TRACKERS; i++)
+        tracker_drop_idle(trackers[i], trackers[i] == &state.tracker ? SPARED_SITES : 0);
     /* A report that begins after this test cannot reach what has been dropped. */
     if (reporting_is_busy())
         return;
-    tracker_free_dropped(&state.tracker);
-    tracker_free_dropped(&state.objects);
-    tracker_mark_stacks(&state.tracker);
-    tracker_mark_stacks(&state.objects);
+    for (int i = 0; i < TRACKERS; i++) {
+        tracker_free_dropped(trackers[i]);
+        tracker_mark_stacks(trackers[i]);
+        sites += tracker_site_count(trackers[i]);
+    }
     for (unsigned i = 0; i < state.faults.count; i++) {
         stack_mark(state.faults.faults[i].stack);
         stack_mark(state.faults.faults[i].allocated_at);
@@ -32,7 +36,6 @@ LOCKED static void collect(void)
     stack_sweep();
     scopes_sweep();
     /* The more that is needed, the longer until the next time, so the mean cost is constant. */
-    size_t sites = tracker_site_count(&state.tracker) + tracker_site_count(&state.objects);
     due_at = record_count() + (sites > LEAST_INTERVAL ? sites : LEAST_INTERVAL);
 }
 

@@ -84,7 +84,7 @@ void record_write(const struct snapshot *snapshot)
         kept.kept = kept.suppressed = kept.peak = kept.churn = kept.history = kept.objects = NULL;
         kept.pools = NULL;
     }
-    delivery.as_json = true;
+    delivery.form = FORM_JSON;
     int error = deliver_to_path(&kept, path_of("json", path), delivery);
     /* The folder goes when the command ends, which a daemon outlives. */
     is_kept = error != ENOENT;

@@ -9,6 +9,7 @@
 #include "interpose/state/kernel_arenas.h"
 #include "interpose/state/state.h"
 #include "report/advice.h"
+#include "report/changes.h"
 #include "report/deliver.h"
 #include "report/digest.h"
 #include "report/io/log.h"
@@ -17,6 +18,7 @@
 #include "report/io/streams.h"
 #include "report/io/strings.h"
 #include "report/leaks.h"
+#include "report/tensors.h"
 #include "report/trace.h"
 #include "tracker/stacks/capture.h"
 
@@ -59,6 +61,7 @@ static struct {
     struct snapshot snapshot;
     void (*use)(struct snapshot *, void *);
     void *data;
+    bool sets_mark;
 } job;
 
 static void complain_of_line(void *path, uint64_t line, const char *problem)
@@ -150,6 +153,11 @@ LOCK_RULE(no_thread_safety_analysis) static void copy_state(struct snapshot *sna
     snapshot_add_tracker(snapshot, &state.tracker);
     snapshot_add_faults(snapshot, &state.faults);
     snapshot_add_objects(snapshot, &state.objects);
+    snapshot_add_tensors(snapshot, &state.tensors, state.has_lost_tensors);
+    if (takes_lock && job.sets_mark) {
+        tracker_set_mark(&state.tracker);
+        tracker_set_mark(&state.tensors);
+    }
     for (int number = 0; number < MAX_DEVICES; number++) {
         const struct device *device = &state.devices[number];
         snapshot_add_pool(snapshot, KIND_DEVICE, number, &device->group.core,
@@ -208,7 +216,8 @@ static bool lock_reports(void)
     return true;
 }
 
-bool reporting_with_snapshot(enum ending ending, void (*use)(struct snapshot *, void *), void *data)
+static bool with_snapshot(enum ending ending, bool sets_mark,
+                          void (*use)(struct snapshot *, void *), void *data)
 {
     /* The demangler can need more than a small thread or a signal stack has. */
     static alignas(16) char stack[STACK_BYTES];
@@ -229,6 +238,7 @@ bool reporting_with_snapshot(enum ending ending, void (*use)(struct snapshot *, 
                                      .incomplete = stack_any_lost()};
     job.use = use;
     job.data = data;
+    job.sets_mark = sets_mark;
     call_on_stack(run_job, stack + sizeof stack);
     is_reporting = false;
     this_thread.in_report = false;
@@ -236,9 +246,15 @@ bool reporting_with_snapshot(enum ending ending, void (*use)(struct snapshot *, 
     return true;
 }
 
+bool reporting_with_snapshot(enum ending ending, void (*use)(struct snapshot *, void *), void *data)
+{
+    return with_snapshot(ending, false, use, data);
+}
+
 static void judge(struct snapshot *snapshot)
 {
     digest_wrappers(snapshot);
+    tensors_digest(snapshot);
     leaks_judge(snapshot, setup.suppressions);
 }
 
@@ -265,16 +281,16 @@ static void digest(struct snapshot *snapshot)
     give_verdict(snapshot);
 }
 
-static struct delivery delivery_of(bool as_json, enum sharing sharing)
+static struct delivery delivery_of(enum report_form form, enum sharing sharing)
 {
-    return (struct delivery){as_json, setup.may_colour, reader_patience_ms(), sharing};
+    return (struct delivery){form, setup.may_colour, reader_patience_ms(), sharing};
 }
 
-static void write_or_fall_back(const char *pattern, uint64_t number, bool as_json,
+static void write_or_fall_back(const char *pattern, uint64_t number, enum report_form form,
                                const struct snapshot *snapshot)
 {
     char path[PATH_MAX];
-    struct delivery delivery = delivery_of(as_json, SHARING_SPARES);
+    struct delivery delivery = delivery_of(form, SHARING_SPARES);
     int error = *path_number(pattern, number, path) ? deliver_to_path(snapshot, path, delivery) : 0;
     if (error && strcmp(path, "stderr") != 0) {
         log_warning("cannot write the report to %s: %s. It follows here", path, error_text(error));
@@ -332,8 +348,8 @@ static void write_all(struct snapshot *snapshot, void *data)
     /* First, since the others may wait for a reader until the process is killed. */
     if (snapshot->ending != ENDED_BY_REQUEST)
         record_write(snapshot);
-    write_or_fall_back(setup.json, ++number, true, snapshot);
-    write_or_fall_back(setup.text, number, false, snapshot);
+    write_or_fall_back(setup.json, ++number, FORM_JSON, snapshot);
+    write_or_fall_back(setup.text, number, FORM_TEXT, snapshot);
     has_written_last = snapshot->ending != ENDED_BY_REQUEST;
     outcome->fails_gate = snapshot->fails_gate;
 }
@@ -393,14 +409,18 @@ struct order {
 static void write_one(struct snapshot *snapshot, void *data)
 {
     struct order *order = data;
-    if (order->form == FORM_SUMMARY) {
+    if (order->form == FORM_CHANGES) {
+        tensors_find_caches(snapshot);
+        changes_find(snapshot, setup.suppressions);
+        give_verdict(snapshot);
+    } else if (order->form == FORM_SUMMARY) {
         judge(snapshot);
         give_verdict(snapshot);
         digest_summary(snapshot);
     } else {
         digest(snapshot);
     }
-    struct delivery delivery = delivery_of(order->form != FORM_TEXT, SHARING_REPLACES);
+    struct delivery delivery = delivery_of(order->form, SHARING_REPLACES);
     if (!order->path)
         delivery.patience_ms = DYING_READER_PATIENCE_MS; /* exit may be waiting for this report */
     order->error = order->path ? deliver_to_path(snapshot, order->path, delivery)
@@ -409,8 +429,9 @@ static void write_one(struct snapshot *snapshot, void *data)
 
 static int carry_out(struct order order)
 {
-    refresh();
-    reporting_with_snapshot(ENDED_BY_REQUEST, write_one, &order);
+    if (order.form != FORM_CHANGES)
+        refresh();
+    with_snapshot(ENDED_BY_REQUEST, order.form == FORM_CHANGES, write_one, &order);
     return order.error;
 }
 

@@ -2,7 +2,7 @@
  * fatal signal calls no CUDA, and is safe in its handler. Hold no lock. */
 #pragma once
 
-#include "report/snapshot.h"
+#include "report/deliver.h"
 #include "report/symbols/known.h"
 
 /* Set from above. It brings the figures up to date before a report, unless a signal is ending the
@@ -27,8 +27,6 @@ void reporting_resume(void);
 
 /* Renews the last known state of session/record.h. */
 void reporting_save_state(void);
-
-enum report_form { FORM_TEXT, FORM_JSON, FORM_SUMMARY /* JSON, with only the largest sites */ };
 
 /* Both return 0 or an errno. */
 int reporting_write_one(const char *path, enum report_form form);

@@ -75,14 +75,25 @@ static bool on_stack_miss(void)
     return this_thread.in_observer;
 }
 
+static void note_unknown_python(const char *version)
+{
+    char number[16] = "";
+    (void)sscanf(version, "%15s", number);
+    log_remember("stacks have no Python lines: Python %s is a debug build, or a version that this "
+                 "library does not know",
+                 number);
+}
+
 static void begin(void)
 {
     process_start_ms = process_time_ms();
     stack_configure((unsigned)options.stack_depth, on_stack_miss);
     guard_enter();
-    python_attach(objects_find);
+    const char *unknown_python = python_attach(objects_find);
     sanitizer_detect();
     guard_leave();
+    if (unknown_python && options.stack_depth)
+        note_unknown_python(unknown_python);
     reporting_begin();
     signals_install();
     (void)atexit(note_exit);

@@ -41,7 +41,7 @@ struct block *block_add(uint64_t key, const struct request *request, struct rang
     if (stale)
         block_evict(stale, &stack_none);
     const struct thread *caller = state_requester();
-    struct origin origin = {request->stack, scope_name(caller->scope), request->context,
+    struct origin origin = {request->stack, scope_name(caller->scope), {request->context},
                             request->kind,  request->device,           request->size_unknown,
                             caller};
     uint64_t charge = range ? 0 : request_charge(request);

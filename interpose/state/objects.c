@@ -81,7 +81,7 @@ struct block *object_add(uint64_t key, const struct request *request)
 {
     object_remove(object_under(key));
     struct origin origin = {
-        request->stack,  scope_name(this_thread.scope), request->context, request->kind,
+        request->stack,  scope_name(this_thread.scope), {request->context}, request->kind,
         request->device, request->size_unknown,         &this_thread};
     return tracker_add(&state.objects, key, request->size, &origin, process_time_ms());
 }

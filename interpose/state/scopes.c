@@ -21,6 +21,7 @@ void scopes_sweep(void)
 {
     mark_scopes(&state.tracker);
     mark_scopes(&state.objects);
+    mark_scopes(&state.tensors);
     struct scope *scope, *next;
     HASH_ITER(hh, scopes, scope, next) {
         if (scope->is_marked || scope->entries) {

@@ -119,7 +119,8 @@ struct state {
     GUARDED struct cuda_group pinned;
     struct device devices[MAX_DEVICES];
     GUARDED struct fault_log faults;
-    GUARDED struct tracker tracker, objects;
+    GUARDED struct tracker tracker, objects, tensors;
+    GUARDED bool has_lost_tensors[KIND_COUNT]; /* so their figures are wrong */
 };
 
 extern struct state state;

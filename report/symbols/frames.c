@@ -51,14 +51,38 @@ static void add_native(struct builder *builder, const struct stack *stack, unsig
     }
 }
 
+/* Where all the Python is installed, the innermost package that is no framework is the program. */
+static void unfold_program(const struct frame **frames, unsigned count)
+{
+    for (unsigned i = 0; i < count; i++)
+        if (!frames[i]->folded && !(i + 1 == count && frame_is_launcher(frames[i])))
+            return;
+    const char *package = NULL;
+    size_t length = 0;
+    for (unsigned i = 0; i < count; i++) {
+        if (!length)
+            length = frame_application(frames[i]);
+        package = package || !length ? package : frames[i]->file;
+        bool is_in = length && !frames[i]->is_wrapper && !strncmp(frames[i]->file, package, length);
+        struct frame *copy = is_in ? scratch_take(sizeof *copy) : NULL;
+        if (copy) {
+            *copy = *frames[i];
+            copy->folded = false;
+            frames[i] = copy;
+        }
+    }
+}
+
 static void add_python(struct builder *builder, const struct stack *stack)
 {
+    unsigned first = builder->count;
     for (unsigned i = 0; i < stack->python_depth; i++) {
         struct frame *frame = frame_judge(symbols_python_frame(&stack->python[i]));
         if (!frame)
             return;
         add(builder, frame);
     }
+    unfold_program(builder->frames + first, builder->count - first);
 }
 
 struct resolved_stack resolve_stack(const struct stack *stack, unsigned depth)
@@ -138,4 +162,15 @@ struct resolved_stack resolved_own_part(const struct resolved_stack *resolved, u
         if (!resolved->frames[i]->folded)
             own.frames[own.count++] = resolved->frames[i];
     return own.count && own.frames[0]->function ? own : *resolved;
+}
+
+struct resolved_stack resolved_outline(const struct resolved_stack *resolved)
+{
+    enum { MOST = 12 };
+    struct resolved_stack outline = {0, scratch_take(MOST * sizeof *outline.frames)};
+    unsigned lead = resolved_lead(resolved);
+    for (unsigned i = 0; outline.frames && i < resolved->count && outline.count < MOST; i++)
+        if (!i || i == lead || i + 1 == lead || !resolved->frames[i]->folded)
+            outline.frames[outline.count++] = resolved->frames[i];
+    return outline;
 }

@@ -26,4 +26,7 @@ unsigned resolved_lead(const struct resolved_stack *resolved);
 struct resolved_stack resolved_telling_part(const struct resolved_stack *resolved);
 struct resolved_stack resolved_own_part(const struct resolved_stack *resolved, unsigned most);
 
+/* The user's frames, the call that the first of them made, and the innermost frame. */
+struct resolved_stack resolved_outline(const struct resolved_stack *resolved);
+
 bool frame_equal(const struct frame *one, const struct frame *other);

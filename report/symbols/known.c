@@ -91,6 +91,8 @@ static const struct owner functions[] = {
     {"at::cuda::getCUDABlasLtWorkspace", "PyTorch"},
     {"at::cuda::getNewWorkspace", "PyTorch"},
     {"at::cuda::setWorkspaceForHandle", "PyTorch"},
+    {"get_dropout_state", "PyTorch"},
+    {"at::CUDAGeneratorState", "PyTorch"},
     {"cublasCreate_v2", "cuBLAS"},
 };
 
@@ -230,6 +232,14 @@ enum runtime_role frame_role(const struct frame *frame)
     return role;
 }
 
+/* torch.compile names what it writes by a c and a hash, wherever its cache is. */
+static bool is_generated(const char *file)
+{
+    enum { NAME_LENGTH = 52 };
+    const char *name = file ? file_name(file) : "";
+    return *name == 'c' && strspn(name, "abcdefghijklmnopqrstuvwxyz234567") == NAME_LENGTH;
+}
+
 static bool is_library_frame(const struct frame *frame)
 {
     static const char *const namespaces[] = {
@@ -249,11 +259,14 @@ static bool is_library_frame(const struct frame *frame)
                                           "/lib64/python3",
                                           "<frozen ",
                                           "/libffi.",
-
+                                          "/python/cudapool/",
+                                          "/share/cudapool/",
+                                          "<eval_with_key>",
                                           NULL};
     return starts_with_any(frame->short_name, namespaces) || contains_any(frame->file, folders) ||
            (frame->module && contains_any(frame->module->path, folders)) ||
-           owner_of_library(frame_library(frame)) || is_torch(frame_library(frame));
+           owner_of_library(frame_library(frame)) || is_torch(frame_library(frame)) ||
+           is_generated(frame->file);
 }
 
 /* Allocators of other programming models, and Rust's own library. */
@@ -327,7 +340,9 @@ const char *owner_of_stack(const struct frame *const *frames, unsigned count, en
 {
     if (!count || kind == KIND_GL || passes_through(frames, count, uncached))
         return NULL;
-    const char *library = frame_library(frames[0]), *owner = owner_of_library(library);
+    /* Every tensor comes from the cache, so only what asked for it counts. */
+    const char *library = kind_is_tensor(kind) ? NULL : frame_library(frames[0]);
+    const char *owner = owner_of_library(library);
     if (owner)
         return owner;
     /* Pinned memory stays cached even when PyTorch's device cache is off. */
@@ -335,7 +350,8 @@ const char *owner_of_stack(const struct frame *const *frames, unsigned count, en
         ((pytorch_caches || kind_is_object(kind)) && is_torch(library)))
         return "PyTorch";
     for (size_t i = 0; i < sizeof functions / sizeof *functions; i++)
-        if (passes_through(frames, count, functions[i].mark))
+        if ((!kind_is_tensor(kind) || same_text(functions[i].name, "PyTorch")) &&
+            passes_through(frames, count, functions[i].mark))
             return functions[i].name;
     return NULL;
 }
@@ -362,6 +378,26 @@ bool stack_is_in_package(const struct frame *const *frames, unsigned count)
         if (!frames[i]->module && frames[i]->file)
             return contains(frames[i]->file, "-packages/");
     return false;
+}
+
+bool frame_is_launcher(const struct frame *frame)
+{
+    const char *name = file_name(frame->file);
+    return name - frame->file >= 5 && starts_with(name - 5, "/bin/") && !contains(name, ".py");
+}
+
+size_t frame_application(const struct frame *frame)
+{
+    static const char *const frameworks[] = {
+        "torch/", "torchvision/", "torchaudio/", "triton/",       "cupy/",      "cupyx/",
+        "numpy/", "numba/",       "numba_cuda/", "jax/",          "flax/",      "tensorflow/",
+        "keras/", "cuda/",        "rmm/",        "transformers/", "diffusers/", "accelerate/",
+        "timm/",  "peft/",        "einops/",     "safetensors/",  "cudapool/",  NULL};
+    static const char folder[] = "-packages/";
+    const char *name = strstr(frame->file, folder);
+    if (!name || starts_with_any(name += strlen(folder), frameworks))
+        return 0;
+    return (size_t)(name - frame->file) + strcspn(name, "/") + 1;
 }
 
 unsigned module_resumes_at(struct module *const *modules, unsigned index, unsigned count)

@@ -48,6 +48,11 @@ enum runtime_role frame_role(const struct frame *frame);
 /* Whether the innermost Python frame is in an installed package. */
 bool stack_is_in_package(const struct frame *const *frames, unsigned count);
 
+/* Of a Python frame: whether it is the script that pip writes for a command; and if it is in an
+ * installed package that is no framework, the length of the path up to there, or else 0. */
+bool frame_is_launcher(const struct frame *frame);
+size_t frame_application(const struct frame *frame);
+
 /* CuPy's pool reaches its allocation through the interpreter's glue, with no Python frame between.
  * Given the first of those frames, this is the index at which it goes on, or 0. */
 unsigned module_resumes_at(struct module *const *modules, unsigned index, unsigned count);

@@ -76,7 +76,7 @@ class Installed(CommandTest):
     def setUp(self):
         super().setUp()
         self.prefix = self.folder / "my tools"
-        shutil.copytree(SCRIPTS / "cudapool_cli", self.prefix / "share/cudapool/cudapool_cli")
+        shutil.copytree(SCRIPTS / "python", self.prefix / "share/cudapool")
         self.install(SCRIPTS / "cudapool", "bin")
         self.install(harness.HEADER, "include")
         (self.folder / "link").symlink_to(self.prefix / "bin/cudapool")

@@ -4,17 +4,15 @@ import gzip
 import json
 import os
 import random
-import sys
 from unittest import mock
+
+# The fuzzers call the command in this process: starting Python for each case takes too long.
+from cudapool.cli.main import main
+from cudapool.errors import CudapoolError
+from cudapool.reports.reader import MAX_REPORT_BYTES, parse_report
 
 from . import samples, schema
 from .support import SCRIPTS, CommandTest
-
-# The fuzzers call the command in this process: starting Python for each case takes too long.
-sys.path.insert(0, str(SCRIPTS))
-from cudapool_cli.errors import CommandError
-from cudapool_cli.main import main
-from cudapool_cli.reader import MAX_REPORT_BYTES, parse_report
 
 FUZZ_ROUNDS = int(os.environ.get("TEST_FUZZ_ROUNDS", "1000"))
 GOOD = json.dumps(samples.full_report(), indent=1).encode()
@@ -41,7 +39,7 @@ def odd_documents():
 def is_read(data):
     try:
         parse_report(data)
-    except CommandError:
+    except CudapoolError:
         return False
     return True
 

@@ -1,13 +1,10 @@
 """`cudapool tune`."""
 
-import sys
+from cudapool.cli.tune import Trial, _describe
 
 from tests import harness
 
-from .support import SCRIPTS, CommandTest, needs_library
-
-sys.path.insert(0, str(SCRIPTS))
-from cudapool_cli.tune import Trial, _describe
+from .support import CommandTest, needs_library
 
 SOLVER = harness.BUILD / "tests/command/solver"
 

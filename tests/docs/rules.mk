@@ -5,7 +5,7 @@ DOCS_GPU_PROGRAMS := $(B)/docs/sort $(B)/docs/nodes
 docs-tests: $(B)/docs/phases $(B)/demo/leaky sim
 
 option-docs: $(B)/libcudapool.so
-	$(PYTHON) -m scripts.write_option_docs $<
+	PYTHONPATH=scripts/python $(PYTHON) -m scripts.write_option_docs $<
 
 gpu-tests: $(DOCS_GPU_PROGRAMS)
 

@@ -7,6 +7,9 @@ unsigned stack_kept_depth;
 static bool (*before_miss)(void);
 static atomic_bool any_lost;
 
+/* A signal handler may come here while the thread is reading its cache. */
+static __thread volatile bool is_capturing;
+
 void stack_configure(unsigned depth, bool (*on_miss)(void))
 {
     before_miss = on_miss;
@@ -69,6 +72,8 @@ __attribute__((noinline, cold)) static struct stack *capture_slowly(struct unwin
         reads = malloc(sizeof *reads * UNWIND_READS_PER_FRAME * most);
         capture.native_depth = unwind_stack(start, capture.key, most, reads, &read_count);
     }
+    capture.python_depth = python_capture((void *)&capture.key[capture.native_depth], PYTHON_DEPTH);
+    capture.outer = NULL;
     struct stack *stack = stack_intern(&capture);
     if (!stack)
         any_lost = true;
@@ -84,8 +89,6 @@ __attribute__((noinline, cold)) static struct stack *capture_slowly(struct unwin
 
 __attribute__((noinline)) struct stack *stack_capture_now(void)
 {
-    /* A signal handler may come here while the thread is reading its cache. */
-    static __thread volatile bool is_capturing;
     bool interrupts = is_capturing;
     struct stack *stack = NULL;
     is_capturing = true;
@@ -98,5 +101,54 @@ __attribute__((noinline)) struct stack *stack_capture_now(void)
         stack = capture_slowly(UNWIND_START(), !interrupts);
     atomic_signal_fence(memory_order_seq_cst);
     is_capturing = interrupts;
+    return stack;
+}
+
+__attribute__((noinline, cold)) static struct stack *learn_python(struct raw_stack *capture,
+                                                                  uint64_t hash)
+{
+    bool is_nested = before_miss();
+    guard_enter();
+    uint64_t generation = modules_check();
+    if (!is_nested)
+        stack_cache_renew(generation);
+    struct stack *stack = stack_intern(capture);
+    if (!stack)
+        any_lost = true;
+    else if (stack_cache_is_current(generation))
+        stack_cache_add_variant(&stack_none, hash, stack);
+    guard_leave();
+    return stack;
+}
+
+struct stack *stack_capture_python(unsigned skipped, const struct stack *outer)
+{
+    struct raw_stack capture;
+    struct python_position *positions = (void *)capture.key;
+    unsigned borrowed = outer ? outer->python_depth : 0;
+    unsigned depth =
+        stack_kept_depth && !is_capturing ? python_capture(positions, PYTHON_DEPTH - borrowed) : 0;
+    if (depth <= skipped)
+        return NULL;
+    depth -= skipped;
+    if (skipped)
+        memmove(positions, positions + skipped, depth * sizeof *positions);
+    if (outer)
+        memcpy(positions + depth, positions_of(outer), borrowed * sizeof *positions);
+    depth += borrowed;
+    uint64_t hash = python_hash(positions, depth);
+    is_capturing = true;
+    atomic_signal_fence(memory_order_seq_cst);
+    struct stack *stack = stack_cache_is_current(modules_generation())
+                              ? stack_cache_find_variant(&stack_none, hash)
+                              : NULL;
+    if (!stack || !has_positions(stack, positions, depth)) {
+        capture.native_depth = 0;
+        capture.python_depth = depth;
+        capture.outer = outer;
+        stack = learn_python(&capture, hash);
+    }
+    atomic_signal_fence(memory_order_seq_cst);
+    is_capturing = false;
     return stack;
 }

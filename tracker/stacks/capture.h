@@ -19,5 +19,9 @@ static inline struct stack *stack_capture(void)
     return stack_kept_depth ? stack_capture_now() : &stack_none;
 }
 
+/* The Python frames alone, which is quicker: less the innermost skipped, and followed by those of
+ * outer unless that is NULL. NULL if the thread has none. */
+struct stack *stack_capture_python(unsigned skipped, const struct stack *outer);
+
 /* True if a stack was lost for lack of host memory. */
 bool stack_any_lost(void);

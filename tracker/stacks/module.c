@@ -248,8 +248,11 @@ void modules_begin_close(void)
     modules_state++;
 }
 
+_Atomic uint64_t modules_closes;
+
 void modules_end_close(void)
 {
+    modules_closes++;
     modules_check();
     modules_state--;
 }

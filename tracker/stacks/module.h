@@ -54,3 +54,6 @@ static inline uint64_t modules_generation(void)
 /* Around each dlclose. Until the first, it is assumed that they pass unseen. */
 void modules_begin_close(void);
 void modules_end_close(void);
+
+/* How many have ended. */
+extern _Atomic uint64_t modules_closes;

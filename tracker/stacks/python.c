@@ -5,103 +5,158 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Field offsets in the 64-bit builds with a GIL, which are fixed within a minor version. */
+#define FIELD(type, object, offset) (*(const type *)((uintptr_t)(object) + (offset)))
+
+/* Field offsets in the 64-bit builds, which are fixed within a minor version. Those that a version
+ * lacks are 0. */
 static const struct layout {
     const char *version;
+    bool is_free_threaded;
     int thread_frame; /* PyThreadState: the frame, or the _PyCFrame that holds it */
     int cframe_frame; /* -1 if there is no _PyCFrame */
-    int frame_back, frame_code, frame_position;
-    int frame_owner;   /* 0 if every frame is a real one */
-    int position_unit; /* bytes in one step of f_lasti; 0 if the position is a pointer */
-    int code_bytecode, code_file, code_name, code_first_line;
+    int frame_back, frame_code, frame_position, frame_owner, last_real_owner;
+    int position_unit;                       /* bytes in one step of f_lasti */
+    int frame_copy, code_copies, first_copy; /* where each thread runs a copy of the bytecode */
+    int code_bytecode, code_first_traceable, code_line_table, code_file, code_name, code_first_line;
+    int length, bytes_data, string_state, width_bit, compact_bit, ascii_bit;
     int ascii_text, unicode_text;
 } layouts[] = {
-    {"3.8.", 24, -1, 24, 32, 104, 0, 1, 0, 104, 112, 40, 48, 72},
-    {"3.9.", 24, -1, 24, 32, 104, 0, 1, 0, 104, 112, 40, 48, 72},
-    {"3.10.", 24, -1, 24, 32, 96, 0, 2, 0, 104, 112, 40, 48, 72},
-    {"3.11.", 56, 8, 48, 32, 56, 0, 0, 184, 112, 120, 72, 48, 72},
-    {"3.12.", 56, 0, 8, 0, 56, 70, 0, 192, 112, 120, 68, 40, 56},
-    {"3.13.", 72, -1, 8, 0, 56, 70, 0, 200, 112, 120, 68, 40, 56},
+#include "tracker/stacks/python_layouts.def"
 };
 
-enum { OWNED_BY_C_STACK = 3, STRING_LENGTH = 16, STRING_STATE = 32, LONGEST_NAME = 4096 };
+enum { REFERENCE_TAGS = 3, CODE_UNIT = 2, LONGEST_NAME = 4096 };
 
-static const struct layout *layout;
+static struct layout layout;
 static void *(*this_thread_state)(void);
 static int (*is_initialized)(void);
 static int (*line_at)(const void *code, int offset);
 
-#define FIELD(type, object, offset) (*(const type *)((uintptr_t)(object) + (offset)))
-
-void python_attach(void *(*look_up)(const char *name))
+const char *python_attach(void *(*look_up)(const char *name))
 {
     const char *(*get_version)(void) = look_up("Py_GetVersion");
     if (!get_version)
-        return;
+        return NULL;
+    const char *version = get_version();
     this_thread_state = look_up("PyGILState_GetThisThreadState");
     is_initialized = look_up("Py_IsInitialized");
     line_at = look_up("PyCode_Addr2Line");
-    /* Debug, traced and free-threaded builds lay their objects out differently. */
-    bool unusual = look_up("_Py_NegativeRefcount") || look_up("_Py_ForgetReference") ||
-                   look_up("_Py_DecRefShared");
-    if (!this_thread_state || !is_initialized || !line_at || unusual)
-        return;
-    const char *version = get_version();
+    /* Debug and traced builds lay their objects out differently. */
+    bool is_debug = look_up("_Py_NegativeRefcount") || look_up("_Py_ForgetReference");
+    if (!this_thread_state || !is_initialized || !line_at || is_debug)
+        return version;
     for (size_t i = 0; i < sizeof layouts / sizeof *layouts; i++)
-        if (!strncmp(version, layouts[i].version, strlen(layouts[i].version)))
-            layout = &layouts[i];
+        if (!strncmp(version, layouts[i].version, strlen(layouts[i].version)) &&
+            layouts[i].is_free_threaded == (strstr(version, "free-threading") != NULL))
+            layout = layouts[i];
+    return layout.version ? NULL : version;
 }
 
 bool python_is_attached(void)
 {
-    return layout;
+    return layout.version;
+}
+
+struct text {
+    const char *start;
+    size_t length;
+    unsigned width;
+};
+
+static struct text text_of(uintptr_t string)
+{
+    uint32_t state = FIELD(uint32_t, string, layout.string_state);
+    return (struct text){(const char *)string + (state >> layout.ascii_bit & 1
+                                                     ? layout.ascii_text
+                                                     : layout.unicode_text),
+                         state >> layout.compact_bit & 1 ? FIELD(size_t, string, layout.length) : 0,
+                         state >> layout.width_bit & 7};
 }
 
 /* The text, since a new name can lie where a freed one did. */
-static uint64_t hash_of(uintptr_t string)
+static uint32_t hash_of(uintptr_t string)
 {
-    uint32_t state = FIELD(uint32_t, string, STRING_STATE);
-    size_t size = state >> 5 & 1 ? FIELD(size_t, string, STRING_LENGTH) * (state >> 2 & 7) : 0;
-    const char *text =
-        (const char *)string + (state >> 6 & 1 ? layout->ascii_text : layout->unicode_text);
+    struct text text = text_of(string);
+    size_t size = text.length * text.width;
     uint64_t hash = size, word = 0;
     for (size_t at = 0; at + sizeof word < size; at += sizeof word) {
-        memcpy(&word, text + at, sizeof word);
+        memcpy(&word, text.start + at, sizeof word);
         hash = (hash << 7 | hash >> 57) + word;
     }
     /* The last word may overlap the one before it, or the string's header. */
-    memcpy(&word, text + size - sizeof word, sizeof word);
+    memcpy(&word, text.start + size - sizeof word, sizeof word);
     return (hash * 31 + word) * 0x9e3779b97f4a7c15 >> 32;
 }
 
-static struct python_position position_of(uintptr_t frame)
+/* In bytes. */
+static int offset_in(uintptr_t frame, uintptr_t code)
 {
-    uintptr_t code = FIELD(uintptr_t, frame, layout->frame_code);
-    uint32_t offset =
-        layout->position_unit
-            ? (uint32_t)(FIELD(int, frame, layout->frame_position) * layout->position_unit)
-            : (uint32_t)(FIELD(uintptr_t, frame, layout->frame_position) - code -
-                         (uintptr_t)layout->code_bytecode);
-    uintptr_t check = hash_of(FIELD(uintptr_t, code, layout->code_file)) +
-                      FIELD(uintptr_t, code, layout->code_name) +
-                      (uintptr_t)FIELD(int, code, layout->code_first_line);
-    return (struct python_position){code, check << 32 | offset};
+    if (layout.position_unit)
+        return FIELD(int, frame, layout.frame_position) * layout.position_unit;
+    uintptr_t start = code + (uintptr_t)layout.code_bytecode;
+    if (layout.code_copies)
+        start = FIELD(uintptr_t, FIELD(uintptr_t, code, layout.code_copies),
+                      layout.first_copy + sizeof start * FIELD(uint32_t, frame, layout.frame_copy));
+    return (int)(FIELD(uintptr_t, frame, layout.frame_position) - start);
 }
 
 unsigned python_capture(struct python_position *positions, unsigned most)
 {
     /* During finalization other threads' states are freed under them. */
-    const void *thread = layout && is_initialized() ? this_thread_state() : NULL;
+    const void *thread = layout.version && is_initialized() ? this_thread_state() : NULL;
     if (!thread)
         return 0;
-    uintptr_t frame = FIELD(uintptr_t, thread, layout->thread_frame);
-    if (frame && layout->cframe_frame >= 0)
-        frame = FIELD(uintptr_t, frame, layout->cframe_frame);
+    uintptr_t frame = FIELD(uintptr_t, thread, layout.thread_frame), last_file = 0;
+    if (frame && layout.cframe_frame >= 0)
+        frame = FIELD(uintptr_t, frame, layout.cframe_frame);
     unsigned count = 0;
-    for (; frame && count < most; frame = FIELD(uintptr_t, frame, layout->frame_back))
-        if (!layout->frame_owner || FIELD(char, frame, layout->frame_owner) != OWNED_BY_C_STACK)
-            positions[count++] = position_of(frame);
+    for (uint32_t file_hash = 0; frame && count < most;
+         frame = FIELD(uintptr_t, frame, layout.frame_back)) {
+        if (layout.frame_owner && FIELD(char, frame, layout.frame_owner) > layout.last_real_owner)
+            continue;
+        uintptr_t code = FIELD(uintptr_t, frame, layout.frame_code) & ~(uintptr_t)REFERENCE_TAGS;
+        int offset = offset_in(frame, code);
+        /* One that has not begun, or the interpreter's own shim around __init__. */
+        if (layout.code_first_traceable &&
+            offset < CODE_UNIT * FIELD(int, code, layout.code_first_traceable))
+            continue;
+        uintptr_t file = FIELD(uintptr_t, code, layout.code_file);
+        file_hash = file == last_file ? file_hash : hash_of(file);
+        last_file = file;
+        uintptr_t check = file_hash + FIELD(uintptr_t, code, layout.code_name) +
+                          (uintptr_t)FIELD(int, code, layout.code_first_line);
+        positions[count++] = (struct python_position){code, check << 32 | (uint32_t)offset};
+    }
     return count;
+}
+
+static int read_signed_varint(const uint8_t *byte)
+{
+    unsigned value = *byte & 63;
+    for (unsigned shift = 6; *byte++ & 64 && shift < 32; shift += 6)
+        value |= (*byte & 63U) << shift;
+    return value & 1 ? -(int)(value >> 1) : (int)(value >> 1);
+}
+
+/* From 3.11 the table is read here, because PyCode_Addr2Line may need an attached thread. Each
+ * entry starts with a byte that has its top bit set, then four bits of form and three of length. */
+static int line_of(uintptr_t code, int offset)
+{
+    enum { FIRST_ONE_LINE = 10, NO_COLUMNS = 13, NO_LOCATION = 15 };
+    if (!layout.code_line_table)
+        return line_at((const void *)code, offset);
+    uintptr_t table = FIELD(uintptr_t, code, layout.code_line_table);
+    const uint8_t *byte = (const uint8_t *)table + layout.bytes_data;
+    int line = FIELD(int, code, layout.code_first_line);
+    for (const uint8_t *end = byte + FIELD(size_t, table, layout.length); byte < end; byte++) {
+        if (!(*byte & 128))
+            continue;
+        int form = *byte >> 3 & 15;
+        if (form >= FIRST_ONE_LINE && form != NO_LOCATION)
+            line += form < NO_COLUMNS ? form - FIRST_ONE_LINE : read_signed_varint(byte + 1);
+        if ((offset -= CODE_UNIT * ((*byte & 7) + 1)) < 0)
+            break;
+    }
+    return line;
 }
 
 static char *utf8_append(char *end, uint32_t point)
@@ -124,19 +179,15 @@ static char *append_character(char *end, uint32_t point)
 
 static char *copy_string(uintptr_t string)
 {
-    uint32_t state = FIELD(uint32_t, string, STRING_STATE), width = state >> 2 & 7;
-    bool compact = state >> 5 & 1, ascii = state >> 6 & 1;
-    size_t length = compact ? FIELD(size_t, string, STRING_LENGTH) : 0;
-    if (length > LONGEST_NAME)
-        length = LONGEST_NAME;
-    uintptr_t text = string + (uintptr_t)(ascii ? layout->ascii_text : layout->unicode_text);
+    struct text text = text_of(string);
+    size_t length = text.length < LONGEST_NAME ? text.length : LONGEST_NAME;
     char *copy = malloc(4 * length + 1), *end = copy;
     if (!copy)
         return NULL;
     for (size_t i = 0; i < length; i++)
-        end = append_character(end, width == 1   ? FIELD(uint8_t, text, i)
-                                    : width == 2 ? FIELD(uint16_t, text, 2 * i)
-                                                 : FIELD(uint32_t, text, 4 * i));
+        end = append_character(end, text.width == 1   ? FIELD(uint8_t, text.start, i)
+                                    : text.width == 2 ? FIELD(uint16_t, text.start, 2 * i)
+                                                      : FIELD(uint32_t, text.start, 4 * i));
     *end = '\0';
     char *fitted = realloc(copy, (size_t)(end - copy) + 1);
     return fitted ? fitted : copy;
@@ -144,8 +195,8 @@ static char *copy_string(uintptr_t string)
 
 bool python_describe(const struct python_position *position, struct python_frame *frame)
 {
-    frame->function = copy_string(FIELD(uintptr_t, position->code, layout->code_name));
-    frame->file = copy_string(FIELD(uintptr_t, position->code, layout->code_file));
-    frame->line = line_at((const void *)position->code, (int)(uint32_t)position->offset_and_check);
+    frame->function = copy_string(FIELD(uintptr_t, position->code, layout.code_name));
+    frame->file = copy_string(FIELD(uintptr_t, position->code, layout.code_file));
+    frame->line = line_of(position->code, (int)(uint32_t)position->offset_and_check);
     return frame->function && frame->file;
 }

@@ -1,4 +1,4 @@
-/* The calling thread's Python frames, when the host is CPython 3.8 to 3.13. A native stack shows
+/* The calling thread's Python frames, when the host is a known CPython. A native stack shows
  * only the interpreter there, and never the line that the user wrote. */
 #pragma once
 
@@ -16,8 +16,9 @@ struct python_frame {
     int line;
 };
 
-/* Looks for an interpreter, once. look_up finds a global symbol or returns NULL. */
-void python_attach(void *(*look_up)(const char *name));
+/* Looks for an interpreter, once. look_up finds a global symbol or returns NULL. If there is
+ * one whose frames cannot be read, this returns its version. */
+const char *python_attach(void *(*look_up)(const char *name));
 
 bool python_is_attached(void);
 

@@ -24,6 +24,19 @@ static void destroy(struct stack *stack)
     free(stack);
 }
 
+static bool describe(const struct raw_stack *capture, struct stack *stack, unsigned index)
+{
+    const struct stack *outer = capture->outer;
+    unsigned own_depth = stack->python_depth - (outer ? outer->python_depth : 0);
+    struct python_frame *frame = &stack->python[index];
+    if (!outer || index < own_depth)
+        return python_describe(&positions_of(stack)[index], frame);
+    /* Another thread's code objects may be gone. */
+    const struct python_frame *known = &outer->python[index - own_depth];
+    *frame = (struct python_frame){strdup(known->function), strdup(known->file), known->line};
+    return frame->function && frame->file;
+}
+
 static struct stack *create(const struct raw_stack *capture)
 {
     struct stack *stack = calloc(1, sizeof *stack + capture->key_bytes +
@@ -36,7 +49,7 @@ static struct stack *create(const struct raw_stack *capture)
     stack->python = (void *)(stack->modules + stack->native_depth);
     memcpy(stack->addresses, capture->key, capture->key_bytes);
     for (unsigned i = 0; i < stack->python_depth; i++)
-        if (!python_describe(&positions_of(stack)[i], &stack->python[i])) {
+        if (!describe(capture, stack, i)) {
             destroy(stack);
             return NULL;
         }
@@ -63,9 +76,7 @@ static struct stack *find_or_add(const struct raw_stack *capture, struct stack *
 
 struct stack *stack_intern(struct raw_stack *capture)
 {
-    uintptr_t *end = capture->key + capture->native_depth;
-    capture->python_depth = python_capture((void *)end, PYTHON_DEPTH);
-    end += 2 * (size_t)capture->python_depth;
+    uintptr_t *end = capture->key + capture->native_depth + 2 * (size_t)capture->python_depth;
     for (unsigned i = 0; i < capture->native_depth; i++)
         *end++ = (uintptr_t)module_at(capture->key[i] - 1);
     capture->key_bytes = (size_t)(end - capture->key) * sizeof *end;

@@ -18,7 +18,9 @@ struct stack {
     struct trend *trends;
     atomic_uint holders;
     atomic_bool is_marked;
-    atomic_uchar cache_verdict; /* the allocator's own note */
+    /* The allocator's own notes. */
+    atomic_uchar cache_verdict, autograd_role;
+    atomic_ushort native_looks;
     unsigned native_depth, python_depth;
     struct module **modules; /* one for each address; may hold NULL */
     struct python_frame *python;
@@ -32,18 +34,20 @@ enum {
     /* Frames of this library and the CUDA runtime, which the report leaves out. */
     INNER_FRAMES = 10,
     NATIVE_DEPTH = STACK_MAX_DEPTH + INNER_FRAMES,
-    PYTHON_DEPTH = 24
+    PYTHON_DEPTH = 96
 };
 
 /* A stack on its way to being interned. */
 struct raw_stack {
     unsigned native_depth, python_depth;
     size_t key_bytes;
+    const struct stack *outer; /* if not NULL, the last Python frames are those of this */
     /* Addresses, Python positions, and the addresses' modules, since code can be replaced. */
     uintptr_t key[2 * NATIVE_DEPTH + 2 * PYTHON_DEPTH];
 };
 
-/* Completes a capture that has its addresses. Returns a held stack, or NULL. Inside a guard. */
+/* Completes a capture that has its addresses and positions. Returns a held stack, or NULL. Inside a
+ * guard. */
 struct stack *stack_intern(struct raw_stack *capture);
 
 static inline const struct python_position *positions_of(const struct stack *stack)

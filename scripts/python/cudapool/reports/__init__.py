@@ -1,0 +1,1 @@
+"""The JSON report as types: reading it, and naming what is in it."""
