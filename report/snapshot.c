@@ -135,16 +135,20 @@ void snapshot_add_footprint(struct snapshot *snapshot, const struct footprint_ro
     }
 }
 
+void snapshot_add_fault(struct snapshot *snapshot, const struct fault *fault)
+{
+    struct fault_row *row = scratch_take(sizeof *row);
+    if (row) {
+        row->fault = *fault;
+        LL_PREPEND(snapshot->faults, row);
+    }
+}
+
 void snapshot_add_faults(struct snapshot *snapshot, const struct fault_log *log)
 {
     snapshot->faults_omitted = log->omitted;
-    for (unsigned i = log->count; i-- > 0;) {
-        struct fault_row *row = scratch_take(sizeof *row);
-        if (!row)
-            return;
-        row->fault = log->faults[i];
-        LL_PREPEND(snapshot->faults, row);
-    }
+    for (unsigned i = log->count; i-- > 0;)
+        snapshot_add_fault(snapshot, &log->faults[i]);
 }
 
 /* Counts the slab's runs of used bytes, and lists them if runs is not NULL. */

@@ -191,6 +191,7 @@ void snapshot_add_objects(struct snapshot *snapshot, const struct tracker *objec
 void snapshot_add_tensors(struct snapshot *snapshot, const struct tracker *tensors,
                           const bool has_lost[KIND_COUNT]);
 void snapshot_add_footprint(struct snapshot *snapshot, const struct footprint_row *row);
+void snapshot_add_fault(struct snapshot *snapshot, const struct fault *fault);
 void snapshot_add_faults(struct snapshot *snapshot, const struct fault_log *log);
 
 /* Skips a group that was never used. fastest_ns is its quickest driver allocation. Leave out the

@@ -126,6 +126,10 @@ static void start(void)
     watch_handler = on_call;
     (void)atexit(at_exit);
     saving_note_call();
+    /* Not on the thread, where it could take a number that the program has just freed for itself.
+     */
+    if (options.background)
+        mailbox_open();
     if (options.background && !thread_start(run))
         log_remember("the background thread could not be started, so the footprint may miss a peak "
                      "and idle memory stays");

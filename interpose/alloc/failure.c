@@ -125,10 +125,17 @@ static bool framework_will_tell(const struct request *request)
 
 void failure_explain(const struct request *request, enum refuser refuser)
 {
+    bool is_withheld = refuser != REFUSED_BY_FAIL_AT && framework_will_tell(request);
     state_lock();
     block_trace_failure(request);
+    /* The framework may yet throw for another reason, and say nothing. */
+    if (is_withheld)
+        state.withheld = (struct fault){.type = FAULT_OUT_OF_MEMORY,
+                                        .count = 1,
+                                        .bytes = request->size,
+                                        .cause = "framework",
+                                        .stack = request->stack};
     state_unlock();
-    bool is_withheld = refuser != REFUSED_BY_FAIL_AT && framework_will_tell(request);
     this_thread.last_failure = is_withheld ? FAILURE_WITHHELD + refuser : FAILURE_EXPLAINED;
     if (!is_withheld)
         explain(request, refuser);
@@ -138,6 +145,11 @@ void failure_end(const struct request *refused)
 {
     unsigned last = this_thread.last_failure;
     this_thread.last_failure = FAILURE_NONE;
+    if (last >= FAILURE_WITHHELD) {
+        state_lock();
+        state.withheld = (struct fault){0};
+        state_unlock();
+    }
     if (refused && last != FAILURE_EXPLAINED)
         explain(refused, last == FAILURE_NONE ? REFUSED_BY_FRAMEWORK : last - FAILURE_WITHHELD);
 }

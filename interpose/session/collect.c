@@ -33,6 +33,7 @@ LOCKED static void collect(void)
         stack_mark(state.faults.faults[i].allocated_at);
         stack_mark(state.faults.faults[i].freed_at);
     }
+    stack_mark(state.withheld.stack);
     stack_sweep();
     scopes_sweep();
     /* The more that is needed, the longer until the next time, so the mean cost is constant. */

@@ -72,7 +72,7 @@ static bool peer_is_own_user(int number)
 
 /* ---- Receiving ---- */
 
-static bool open_own_socket(void)
+bool mailbox_open(void)
 {
     if (descriptor_is_open(&own_socket))
         return true;
@@ -112,7 +112,7 @@ static bool receive(struct letter *letter)
 
 bool mailbox_wait(uint64_t timeout_ms, struct letter *letter)
 {
-    if (!open_own_socket()) {
+    if (!mailbox_open()) {
         thread_nap(1000 * (long)(timeout_ms < BLIND_WAIT_MS ? timeout_ms : BLIND_WAIT_MS));
         return false;
     }

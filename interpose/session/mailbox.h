@@ -18,6 +18,9 @@ struct letter {
     socklen_t sender_size;
 };
 
+/* Unless it is open. A wait opens it again if the program has closed it. */
+bool mailbox_open(void);
+
 /* For the background thread. It sleeps for at most timeout_ms, which may be NEVER, or until a
  * letter or a wake-up comes. True if a letter did. */
 bool mailbox_wait(uint64_t timeout_ms, struct letter *letter);

@@ -151,6 +151,8 @@ LOCK_RULE(no_thread_safety_analysis) static void copy_state(struct snapshot *sna
                       lock_acquire_within(&state_mutex, STATE_PATIENCE_MS);
     bool is_locked = takes_lock || keeps_lock;
     snapshot_add_tracker(snapshot, &state.tracker);
+    if (state.withheld.count && snapshot->ending < ENDED_BY_REQUEST)
+        snapshot_add_fault(snapshot, &state.withheld);
     snapshot_add_faults(snapshot, &state.faults);
     snapshot_add_objects(snapshot, &state.objects);
     snapshot_add_tensors(snapshot, &state.tensors, state.has_lost_tensors);

@@ -119,6 +119,8 @@ struct state {
     GUARDED struct cuda_group pinned;
     struct device devices[MAX_DEVICES];
     GUARDED struct fault_log faults;
+    GUARDED struct fault
+        withheld; /* a cache's failure that has no outcome yet, if it has a count */
     GUARDED struct tracker tracker, objects, tensors;
     GUARDED bool has_lost_tensors[KIND_COUNT]; /* so their figures are wrong */
 };

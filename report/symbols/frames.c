@@ -83,6 +83,12 @@ static void add_python(struct builder *builder, const struct stack *stack)
         add(builder, frame);
     }
     unfold_program(builder->frames + first, builder->count - first);
+    /* Under any other frame of the program's, a command's script says nothing. */
+    for (unsigned i = first; i + 1 < builder->count; i++)
+        if (!builder->frames[i]->folded) {
+            builder->count -= frame_is_launcher(builder->frames[builder->count - 1]);
+            break;
+        }
 }
 
 struct resolved_stack resolve_stack(const struct stack *stack, unsigned depth)

@@ -383,7 +383,8 @@ bool stack_is_in_package(const struct frame *const *frames, unsigned count)
 bool frame_is_launcher(const struct frame *frame)
 {
     const char *name = file_name(frame->file);
-    return name - frame->file >= 5 && starts_with(name - 5, "/bin/") && !contains(name, ".py");
+    return name - frame->file >= 5 && starts_with(name - 5, "/bin/") && !contains(name, ".py") &&
+           same_text(frame->function, "<module>");
 }
 
 size_t frame_application(const struct frame *frame)

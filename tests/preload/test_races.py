@@ -33,7 +33,9 @@ class SideEffects(Case):
         self.assertGreaterEqual(shown(plain, "reserved")[0], 64 * MIB)
         for options in {}, {"FREE": "ordered"}, {"FILL": "zero"}:
             with self.subTest(options):
-                result = self.play("hosts/races", "free_beside_driver_pool", **options)
+                result = self.play(
+                    "hosts/races", "free_beside_driver_pool", IDLE_TIMEOUT="none", **options
+                )
                 self.assertEqual(result.stdout, plain.stdout)
 
     def test_failure_trims_pinned_memory_too(self):

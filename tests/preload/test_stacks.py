@@ -6,6 +6,7 @@ from pathlib import Path
 from tests import harness
 from tests.preload.support import (
     IN_HANDLER,
+    SANITIZERS,
     Case,
     functions,
     needs_native,
@@ -59,7 +60,11 @@ class Stacks(Case):
     def test_host_that_closes_and_reuses_descriptors(self):
         victim, trace = self.folder / "victim", self.folder / "trace.csv"
         victim.write_text("the host's data")
-        result = self.play("driver", "reused_descriptors", victim, TRACE=trace)
+        # TSan takes the closing of a descriptor that another thread waits on for a race.
+        background = int("thread" not in SANITIZERS)
+        result = self.play(
+            "driver", "reused_descriptors", victim, TRACE=trace, BACKGROUND=background
+        )
         self.assertEqual(victim.read_text(), "the host's data")
         stack = row_of(result.report["leaks"], bytes=202)["stack"]
         self.assertIn("reused_descriptors", functions(stack))
