@@ -79,7 +79,7 @@ $(B)/cudapool-replay: $(call objects,$(wildcard scripts/replay/*.c)) $(B)/obj/co
 include $(wildcard tests/*/rules.mk) tests/bench/host/rules.mk
 
 # Each suite has a goal NAME-tests, which builds what it runs.
-TEST_SUITES ?= unit preload conformance replay command docs
+TEST_SUITES ?= unit preload conformance replay command python docs
 test: all $(TEST_SUITES:%=%-tests)
 	$(RUN_SUITES) $(TEST_SUITES)
 

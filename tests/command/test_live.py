@@ -65,7 +65,9 @@ class Live(CommandTest):
 
     def test_top_once(self):
         text = self.output("top", "--once")
-        self.assertRegex(text, rf"{self.pid} +0 +\d+ MiB +200 MiB +\S+ MiB +1.00 GiB .* service\n")
+        self.assertRegex(
+            text, rf"{self.pid} +0 +\d+ MiB +200 MiB +- +\S+ MiB +1.00 GiB .* service\n"
+        )
         self.assertRegex(text, rf"Growing\n(.+\n)* +{self.pid} .*service.c:")
 
     def test_top_in_a_terminal_refreshes_and_quits(self):

@@ -43,6 +43,11 @@ class Options(CommandTest):
 
     def test_nothing_else_is_added_to_the_environment(self):
         given = {"LANG": "C", "LC_ALL": "", "LC_CTYPE": ""}
+        added = dict(self.variables(env=given).items() - environment(given).items())
+        self.assertEqual(
+            sorted(added), ["CUDAPOOL_JOB", "CUDAPOOL_RUN_FOLDER", "LD_PRELOAD", "PYTHONPATH"]
+        )
+        given["CUDAPOOL_TENSORS"] = "0"
         variables = self.variables(env=given)
         del variables["LD_PRELOAD"], variables["CUDAPOOL_RUN_FOLDER"], variables["CUDAPOOL_JOB"]
         self.assertEqual(variables, environment(given))

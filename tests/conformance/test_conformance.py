@@ -226,8 +226,7 @@ def add_stress(each, rounds):
     def test(self):
         done = self.outcome(each, "sixteen_threads").figures["rounds"]
         print(f"\n{each.name}: {done:,} rounds with no wrong byte", end=" ", file=sys.stderr)
-        if done < rounds:
-            self.skipTest(f"time ran out after {done:,} of {rounds:,} rounds")
+        self.assertGreaterEqual(done, rounds, "time ran out")
 
     setattr(ConformanceTest, f"test_sixteen_threads_{each.name}", test)
 

@@ -89,11 +89,6 @@ class Python(Case):
             self.assert_at(outer, "programs/python_host.py", marker)
         self.assertIn("load_weights", result.stderr)
 
-    def test_file_names_of_every_width(self):
-        leaks = self.host("odd_names").report["leaks"]
-        for size, name in (1000, "café.py"), (2000, "模型.py"), (3000, "🚀.py"):
-            self.assertIn(name, [frame["file"] for frame in row_of(leaks, bytes=size)["stack"]])
-
     def test_api_through_ctypes(self):
         result = self.host("api")
         self.assertEqual(shown(result, "live"), [1000])

@@ -1,11 +1,12 @@
-# The simulated driver, NVML, the stand-in runtime and the fake GL.
+# The simulated driver, NVML, the fake GL, and stand-ins for the runtime and PyTorch.
 SIM_OBJ := $(B)/obj/sim
 SIM_PER_THREAD := copy memset stream_calls stream_memory
 SIM_DRIVER_OBJECTS := $(patsubst tests/sim/%.c,$(SIM_OBJ)/%.o,$(wildcard tests/sim/driver/*.c)) \
 	$(SIM_PER_THREAD:%=$(SIM_OBJ)/per-thread/%.o)
 SIM_GL_OBJECTS := $(SIM_OBJ)/gl/egl.o $(SIM_OBJ)/gl/gl.o
 SIM_TARGETS := $(addprefix $(B)/sim/,libcuda.so.1 libcuda.so libcudart.so.12 libcudart.so.13 \
-	libcudart.so libcudart_static.a libnvidia-ml.so.1 gl/libEGL.so.1 gl/libEGL.so)
+	libcudart.so libcudart_static.a libnvidia-ml.so.1 gl/libEGL.so.1 gl/libEGL.so \
+	torch/libc10_cuda.so)
 # -Bsymbolic: a look-up must give the library's own function, not a preloaded one of that name.
 SIM_LINK = $(BEGIN) && $(CC) $(BASE_CFLAGS) $(LDFLAGS) -shared -Wl,-Bsymbolic,-soname,$(@F) \
 	-o $@ $(filter %.o,$^)
@@ -55,3 +56,13 @@ $(B)/sim/libcuda.so $(B)/sim/gl/libEGL.so: %: %.1
 
 $(B)/sim/libcudart.so: $(B)/sim/libcudart.so.13
 	ln -sf $(<F) $@
+
+$(SIM_OBJ)/torch/%.o: tests/sim/torch/%.c
+	$(SIM_COMPILE) -fno-optimize-sibling-calls
+
+$(B)/sim/torch/libc10.so: $(SIM_OBJ)/torch/c10.o
+	$(SIM_LINK)
+
+$(B)/sim/torch/libc10_cuda.so: $(SIM_OBJ)/torch/c10_cuda.o $(B)/sim/torch/libc10.so \
+		$(B)/sim/libcuda.so.1
+	$(SIM_LINK) $(filter-out %.o,$^) -Wl,-rpath,$(abspath $(@D))

@@ -303,9 +303,28 @@ TEST(the_peak_breakdown_equals_a_brute_force_one)
                 for (enum space space = 0; space < SPACE_COUNT; space++)
                     model_mark_peak(&model, 1, space, true);
             }
+            if (step % 130 == 0)
+                tracker_set_mark(tracker);
             compare(tracker, &model);
         }
     }
+}
+
+TEST(a_mark_starts_a_second_peak_and_leaves_the_first)
+{
+    struct tracker *tracker = keep(sizeof *tracker);
+    struct origin early = fresh_origin(KIND_TENSOR, 0), late = fresh_origin(KIND_TENSOR, 0);
+    add(tracker, 0x1000, 10, &early);
+    tracker_remove(tracker, add(tracker, 0x2000, 900, &early), &stack_none, 0);
+    tracker_set_mark(tracker);
+    tracker_remove(tracker, add(tracker, 0x2000, 50, &late), &stack_none, 0);
+    add(tracker, 0x2000, 20, &early);
+    const struct site *first = early.stack->last_site, *second = late.stack->last_site;
+    assert_amount(first->at_mark, 10, 1);
+    assert_amount(tracker_at_recent_peak(first), 10, 1);
+    assert_amount(tracker_at_recent_peak(second), 50, 1);
+    assert_amount(tracker_at_peak(first), 910, 2);
+    assert_amount(tracker_at_peak(second), 0, 0);
 }
 
 /* ---- The timeline ---- */
@@ -387,6 +406,7 @@ int main(void)
         cmocka_unit_test(only_sites_that_no_report_needs_are_dropped),
         cmocka_unit_test(each_host_allocation_can_fail),
         cmocka_unit_test(the_peak_breakdown_equals_a_brute_force_one),
+        cmocka_unit_test(a_mark_starts_a_second_peak_and_leaves_the_first),
         cmocka_unit_test(an_interval_keeps_its_highest_and_last_marks),
         cmocka_unit_test(the_timeline_never_loses_the_peak),
         cmocka_unit_test(a_repeated_fault_is_counted_and_keeps_its_first_details),

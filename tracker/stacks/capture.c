@@ -37,7 +37,7 @@ static bool has_positions(const struct stack *stack, const struct python_positio
                           unsigned depth)
 {
     return stack->python_depth == depth &&
-           !memcmp(positions_of(stack), positions, depth * sizeof *positions);
+           (!depth || !memcmp(positions_of(stack), positions, depth * sizeof *positions));
 }
 
 /* The stack with native's addresses and the thread's Python frames, if the thread has it. */

@@ -41,7 +41,7 @@ const char *python_attach(void *(*look_up)(const char *name))
     is_initialized = look_up("Py_IsInitialized");
     line_at = look_up("PyCode_Addr2Line");
     /* Debug and traced builds lay their objects out differently. */
-    bool is_debug = look_up("_Py_NegativeRefcount") || look_up("_Py_ForgetReference");
+    bool is_debug = look_up("_Py_NegativeRefcount") || look_up("PyModule_Create2TraceRefs");
     if (!this_thread_state || !is_initialized || !line_at || is_debug)
         return version;
     for (size_t i = 0; i < sizeof layouts / sizeof *layouts; i++)

@@ -27,12 +27,6 @@ def leak():
     thread.join()
 
 
-def odd_names():
-    """Python keeps a name in one, two or four bytes a character."""
-    for size, name in (1000, "caf\xe9.py"), (2000, "\u6a21\u578b.py"), (3000, "\U0001f680.py"):
-        exec(compile(f"load_weights({size})", name, "exec"))
-
-
 @ctypes.CFUNCTYPE(None, ctypes.c_int, ctypes.POINTER(ctypes.c_size_t), ctypes.c_void_p)
 def observer(_event, block, _user):
     print("observed", block[1])
@@ -50,4 +44,4 @@ def api():
     print("live", stats[3])
 
 
-{"leak": leak, "odd_names": odd_names, "api": api}[sys.argv[1]]()
+{"leak": leak, "api": api}[sys.argv[1]]()

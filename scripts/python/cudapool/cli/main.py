@@ -5,6 +5,7 @@ import contextlib
 import os
 import signal
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import NoReturn
 
@@ -173,6 +174,7 @@ def _positive(text: str) -> int:
     return int(text)
 
 
+@cache
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="cudapool",
