@@ -37,13 +37,14 @@ static bool has_positions(const struct stack *stack, const struct python_positio
                           unsigned depth)
 {
     return stack->python_depth == depth &&
-           (!depth || !memcmp(positions_of(stack), positions, depth * sizeof *positions));
+           !memcmp(positions_of(stack), positions, depth * sizeof *positions);
 }
 
 /* The stack with native's addresses and the thread's Python frames, if the thread has it. */
 __attribute__((noinline)) static struct stack *find_python(struct stack *native)
 {
     struct python_position positions[PYTHON_DEPTH];
+    positions[0].code = 0; /* gcc takes a comparison of no bytes for a read */
     unsigned depth = python_capture(positions, PYTHON_DEPTH);
     if (has_positions(native, positions, depth))
         return native;
