@@ -9,20 +9,25 @@ NVCC ?= $(CUDA_HOME)/bin/nvcc
 VERSION := $(shell sed -n 's/^\#define CUDAPOOL_VERSION "\(.*\)"/\1/p' interpose/include/cudapool.h)
 SONAME := libcudapool.so.0
 
-.PHONY: all test install uninstall dist clean
+.PHONY: all test install uninstall dist wheel clean
 .DELETE_ON_ERROR:
 # One line for each file; V=1 shows the commands.
 $(V).SILENT:
 BEGIN = $(if $(V)$(findstring s,$(firstword -$(MAKEFLAGS))),,echo "  $@" &&) mkdir -p $(@D)
 all: $(B)/libcudapool.so $(B)/cudapool-replay
 
-# Defines DEPS_CFLAGS, BACKTRACE_LIBS and CMOCKA_LIBS, from the system or from packages that the
-# script unpacks under $(B)/deps.
-ifneq ($(filter-out clean dist uninstall,$(or $(MAKECMDGOALS),all)),)
+# Defines DEPS_CFLAGS, BACKTRACE_LIBS, DEMANGLER_LIBS and CMOCKA_LIBS, from the system or from
+# packages that the script unpacks under $(B)/deps. Naming a LIBBACKTRACE makes it look again.
+ifneq ($(filter-out clean dist uninstall wheel,$(or $(MAKECMDGOALS),all)),)
 include $(B)/deps/library.mk
 endif
 $(B)/deps/%.mk: scripts/find-dependencies
-	@CC='$(CC)' CUDA_HOME='$(CUDA_HOME)' PYTHON='$(PYTHON)' $< $* $(B)/deps
+	@CC='$(CC)' CUDA_HOME='$(CUDA_HOME)' PYTHON='$(PYTHON)' LIBBACKTRACE='$(LIBBACKTRACE)' \
+		$< $* $(B)/deps
+ifneq ($(and $(LIBBACKTRACE),$(filter-out $(NAMED_LIBBACKTRACE),$(LIBBACKTRACE))),)
+.PHONY: look-again
+$(B)/deps/library.mk: look-again
+endif
 
 IS_CLANG := $(findstring clang,$(shell $(CC) --version))
 WARNINGS := $(if $(IS_CLANG),-Werror=thread-safety) \
@@ -39,13 +44,16 @@ RUN_SUITES = TEST_BUILD=$(B) TEST_EMULATOR='$(EMULATOR)' TEST_SANITIZE='$(SANITI
 	TEST_SANITIZER_RUNTIME=$(SANITIZER_RUNTIME) $(PYTHON) -m tests
 
 objects = $(patsubst %,$(B)/obj/%.o,$(basename $(1)))
-CORE_OBJECTS := $(call objects,$(wildcard pool/*.c tracker/*.c tracker/*/*.c report/*.c \
-	report/*/*.c interpose/base/option*.c))
+UNUSED_LOOKUP := report/symbols/lookup_$(if $(BACKTRACE_LIBS),symtab,backtrace).c
+CORE_OBJECTS := $(call objects,$(filter-out $(UNUSED_LOOKUP),$(wildcard pool/*.c tracker/*.c \
+	tracker/*/*.c report/*.c report/*/*.c interpose/base/option*.c)))
 LIBRARY_OBJECTS := $(sort $(CORE_OBJECTS) $(call objects,$(wildcard interpose/*/*.[cS])))
-CORE_LIBS = $(BACKTRACE_LIBS) -Wl,--wrap=dl_iterate_phdr -ldl
+SYSTEM_LIBS = $(DEMANGLER_LIBS) -ldl -lrt
+CORE_LIBS = $(BACKTRACE_LIBS) $(SYSTEM_LIBS)
 
 # A pooled call crosses a dozen small files. clang's LTO needs a linker plug-in that may be absent.
-LTO ?= $(if $(SANITIZE)$(IS_CLANG),,-flto=auto -ffat-lto-objects \
+LTO_JOBS := $(shell $(CC) -flto=auto -E -xc /dev/null >/dev/null 2>&1 && echo =auto)
+LTO ?= $(if $(SANITIZE)$(IS_CLANG),,-flto$(LTO_JOBS) -ffat-lto-objects \
 	--param=max-inline-insns-auto=120 --param=inline-unit-growth=200)
 # A vector load of counters that were just stored one by one stalls.
 LIBRARY_CFLAGS := -fPIC -fvisibility=hidden -ftls-model=initial-exec -fno-plt -fno-tree-vectorize \
@@ -60,10 +68,12 @@ $(B)/obj/%.o: %.S
 	$(CC) $(CFLAGS) -c $< -o $@
 
 # nodelete: the driver's callers keep pointers to our hooks after any dlclose.
-$(B)/$(SONAME): $(LIBRARY_OBJECTS)
+LINK_LIBRARY = $(CC) $(BASE_CFLAGS) $(LIBRARY_CFLAGS) -shared -Wl,-soname,$(SONAME) \
+	-Wl,-z,nodelete,-z,now,--exclude-libs,ALL,--as-needed $(filter %.o,$^) $(LDFLAGS) -o $@
+
+$(B)/$(SONAME): $(LIBRARY_OBJECTS) $(B)/deps/library.mk
 	@$(BEGIN)
-	$(CC) $(BASE_CFLAGS) $(LIBRARY_CFLAGS) -shared -Wl,-soname,$(SONAME) \
-		-Wl,-z,nodelete,-z,now,--exclude-libs,ALL $^ $(CORE_LIBS) $(LDFLAGS) -o $@
+	$(LINK_LIBRARY) $(CORE_LIBS)
 
 $(B)/libcudapool.so: $(B)/$(SONAME)
 	ln -sf $(SONAME) $@
@@ -113,9 +123,12 @@ dist:
 	@mkdir -p $(B)
 	tar -czf $(B)/libcudapool-$(VERSION).tar.gz --owner=0 --group=0 --sort=name \
 		--exclude=__pycache__ --transform 's|^|libcudapool-$(VERSION)/|' Makefile README.md \
-		docs interpose pool report scripts tests tracker .ci .clang-format .clang-tidy .ruff.toml
+		docs interpose pool report scripts tests tracker .ci .clang-format .clang-tidy pyproject.toml
+
+wheel:
+	PYTHON='$(PYTHON)' scripts/build-wheel $(B)
 
 clean:
 	$(RM) -r $(B)
 
--include $(shell find $(B) -name '*.d'  -not -path '*/deps/*' 2>/dev/null)
+-include $(shell find $(B) -name deps -prune -o -type f -name '*.d' -print 2>/dev/null)

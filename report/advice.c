@@ -2,6 +2,7 @@
 
 #include "report/io/writer.h"
 #include "report/symbols/known.h"
+#include "report/symbols/lookup.h"
 #include "report/text_tensors.h"
 
 /* Below these counts there is too little to judge by. */
@@ -45,7 +46,13 @@ static void advise_on_lines(struct snapshot *snapshot, const struct site_row *ro
 {
     const struct frame *frame =
         row && row->resolved.count ? row->resolved.frames[resolved_lead(&row->resolved)] : NULL;
-    if (frame && frame->module && !frame->line && symbols_are_unreadable(frame->module))
+    if (!frame || !frame->module || frame->line)
+        return;
+    if (!lookup_gives_lines)
+        advise(snapshot, "This libcudapool was built without libbacktrace, and so gives no lines. "
+                         "Give the offsets to addr2line -e MODULE, or rebuild it with "
+                         "LIBBACKTRACE=/path/to/libbacktrace.a.");
+    else if (symbols_are_unreadable(frame->module))
         advise(snapshot,
                "%s has zstd or 64-bit debug information, which gives no lines here. Give its "
                "offsets to addr2line, or build with -gz=zlib -gdwarf32.",

@@ -2,7 +2,6 @@
 
 #include "report/rows.h"
 
-#include <assert.h>
 #include <string.h>
 
 enum { SCHEMA = 1 };
@@ -16,7 +15,7 @@ enum { TENSOR_LIST_BYTES = 1 << 20 };
 /* The heading, the warnings, the summed rows, and the timelines of every device. */
 enum { OTHER_BYTES = 64 << 20 };
 
-static_assert(BUDGETS * (LIST_BYTES + ROW_BYTES) + OTHER_BYTES <= JSON_MAX_BYTES, "too large");
+_Static_assert(BUDGETS *(LIST_BYTES + ROW_BYTES) + OTHER_BYTES <= JSON_MAX_BYTES, "too large");
 
 struct list {
     struct writer *out, row;
@@ -65,7 +64,7 @@ static bool keep_row(struct list *list)
 #define PUT_ROWS(out, key, rows, put_row)                                 \
     do {                                                                  \
         struct list list_ = begin_list(out, key);                         \
-        for (__typeof__(&*(rows)) row_ = (rows); row_; row_ = row_->next) \
+        for (__typeof__(*(rows)) *row_ = (rows); row_; row_ = row_->next) \
             put_row(next_row(&list_), row_);                              \
         put(out, "]");                                                    \
     } while (0)

@@ -28,7 +28,8 @@ static enum autograd_role role_of(struct stack *stack)
         role = ROLE_WORKER;
     else
         role = same_text(stack->python[0].function, "_make_grads") ? ROLE_SEED : ROLE_FORWARD;
-    return stack->autograd_role = role;
+    stack->autograd_role = role;
+    return role;
 }
 
 static void begin_backward(void)

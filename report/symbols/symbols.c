@@ -2,12 +2,9 @@
 
 #include "report/io/scratch.h"
 #include "report/io/strings.h"
+#include "report/symbols/elf_file.h"
+#include "report/symbols/lookup.h"
 #include "report/symbols/names.h"
-
-#include <backtrace.h>
-#include <fcntl.h>
-#include <link.h>
-#include <unistd.h>
 
 enum { BUCKETS = 16381, LONGEST_FUNCTION = 2048, LONGEST_SHORT_NAME = 256 };
 
@@ -18,29 +15,6 @@ struct resolved {
 
 static struct resolved *buckets[BUCKETS];
 
-/* libbacktrace would read every loaded library, and no unloaded one. The link wraps its
- * dl_iterate_phdr, so that each of its states sees just the module that it was made for. */
-static __thread const struct module *module_to_show;
-
-typedef int module_visitor(struct dl_phdr_info *info, size_t size, void *data);
-int __real_dl_iterate_phdr(module_visitor *visit, void *data);
-int __wrap_dl_iterate_phdr(module_visitor *visit, void *data);
-
-__attribute__((used)) int __wrap_dl_iterate_phdr(module_visitor *visit, void *data)
-{
-    if (!module_to_show)
-        return __real_dl_iterate_phdr(visit, data);
-    struct dl_phdr_info info = {.dlpi_addr = module_to_show->bias, .dlpi_name = ""};
-    return visit(&info, sizeof info, data);
-}
-
-static void ignore_error(void *data, const char *message, int number)
-{
-    (void)data;
-    (void)message;
-    (void)number;
-}
-
 /* A file that was rebuilt during the run would give wrong lines. */
 static bool is_unchanged(const char *path, const struct stat *then)
 {
@@ -50,15 +24,15 @@ static bool is_unchanged(const char *path, const struct stat *then)
            now.st_mtim.tv_nsec == then->st_mtim.tv_nsec;
 }
 
-static struct backtrace_state *state_of(struct module *module)
+static bool open_symbols(struct module *module)
 {
     if (module->symbols)
-        return module->symbols;
+        return true;
     const char *path = module->path;
     if (module->is_program && !is_unchanged(path, &module->file))
         path = "/proc/self/exe";
     if (is_unchanged(path, &module->file))
-        module->symbols = backtrace_create_state(path, 0, ignore_error, NULL);
+        module->symbols = lookup_open(path);
     return module->symbols;
 }
 
@@ -93,29 +67,16 @@ static int add_line(void *data, uintptr_t address, const char *file, int line, c
     return 0;
 }
 
-static void add_symbol(void *data, uintptr_t address, const char *symbol, uintptr_t start,
-                       uintptr_t size)
+static void describe(struct module *module, uintptr_t address, struct frame *frame)
 {
-    (void)address;
-    (void)start;
-    (void)size;
-    struct frame *frame = data;
+    if (!open_symbols(module))
+        return;
+    const char *symbol = lookup_code(module, address, add_line, &frame);
     /* Debug information gives a local C++ function its bare name; the symbol is qualified. */
     if (symbol && (!frame->function ||
                    (starts_with(symbol, "_Z") && (!contains(frame->function, "(") ||
                                                   starts_with(frame->function, "operator()")))))
         set_function(frame, symbol);
-}
-
-static void describe(struct module *module, uintptr_t address, struct frame *frame)
-{
-    struct backtrace_state *state = state_of(module);
-    if (!state)
-        return;
-    module_to_show = module;
-    backtrace_pcinfo(state, address, add_line, ignore_error, &frame);
-    backtrace_syminfo(state, address, add_symbol, ignore_error, frame);
-    module_to_show = NULL;
 }
 
 struct frame *symbols_resolve(struct module *module, uintptr_t return_address)
@@ -160,22 +121,15 @@ struct frame *symbols_python_frame(const struct python_frame *python)
 
 bool symbols_are_unreadable(const struct module *module)
 {
-    enum { ZSTD = 2, MAX_SECTIONS = 256 };
-    static const char wanted[] = ".debug_info";
-    int file = open(module->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    ElfW(Ehdr) header = {0};
-    ElfW(Shdr) names = {0}, section;
-    char name[sizeof wanted];
-    uint32_t first_word = 0;
-#define READ(into, offset) (pread(file, &(into), sizeof(into), (off_t)(offset)) == sizeof(into))
-    bool is_elf = READ(header, 0) && READ(names, header.e_shoff + header.e_shstrndx * sizeof names);
-    bool is_found = false;
-    for (unsigned i = 0; is_elf && !is_found && i < header.e_shnum && i < MAX_SECTIONS; i++)
-        is_found = READ(section, header.e_shoff + i * sizeof section) &&
-                   READ(name, names.sh_offset + section.sh_name) &&
-                   !memcmp(name, wanted, sizeof name) && READ(first_word, section.sh_offset);
-    if (file >= 0)
-        close(file);
+    enum { ZSTD = 2 };
+    struct elf_file file;
+    ElfW(Shdr) section;
+    uint32_t first_word;
+    if (!elf_open(&file, module->path))
+        return false;
+    bool is_found = elf_find_section(&file, ".debug_info", &section) &&
+                    elf_read(&file, &first_word, sizeof first_word, section.sh_offset);
+    elf_close(&file);
     /* The word is the kind of compression, or a unit's length, where all ones mean 64 bits. */
     return is_found && first_word == (section.sh_flags & SHF_COMPRESSED ? ZSTD : UINT32_MAX);
 }

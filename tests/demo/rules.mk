@@ -8,6 +8,6 @@ demo: $(B)/demo/leaky $(B)/libcudapool.so sim
 		export LD_LIBRARY_PATH=../sim; \
 	fi && echo && LD_PRELOAD=../libcudapool.so ./leaky
 
-$(B)/demo/leaky: tests/demo/leaky.c $(B)/sim/libcuda.so.1
+$(B)/demo/leaky $(B)/demo/server: $(B)/demo/%: tests/demo/%.c $(B)/sim/libcuda.so.1
 	@$(BEGIN)
 	$(CC) $(BASE_CFLAGS) -g $< $(B)/sim/libcuda.so.1 $(LDFLAGS) -o $@

@@ -2,7 +2,7 @@
 DOCS_GPU_PROGRAMS := $(B)/docs/sort $(B)/docs/nodes
 
 .PHONY: docs-tests option-docs
-docs-tests: $(B)/docs/phases $(B)/demo/leaky sim
+docs-tests: $(B)/docs/phases $(B)/demo/leaky $(B)/demo/server sim
 
 option-docs: $(B)/libcudapool.so
 	PYTHONPATH=scripts/python $(PYTHON) -m scripts.write_option_docs $<

@@ -9,6 +9,7 @@ from scripts import write_option_docs
 from tests import harness
 from tests.docs.examples import EXAMPLES
 
+COMMAND = harness.ROOT / "scripts/cudapool"
 PAGES = [harness.ROOT / "README.md", *sorted((harness.ROOT / "docs").glob("*.md"))]
 
 
@@ -20,6 +21,11 @@ def anchors(page):
 def without_run_details(report):
     """The simulator's context is smaller than a GPU's, which also reorders the parts."""
     return re.sub(r"\(pid \d+\)|as an estimate: .*|in all .*(\n .*)*", "", report)
+
+
+def without_figures(text):
+    """Times and pids vary. Line numbers and counts of blocks stay."""
+    return " ".join(re.sub(r"pid \d+|[\d.]+(%| m?s\b| [KMG]iB)", "", text).split())
 
 
 class Docs(unittest.TestCase):
@@ -35,6 +41,21 @@ class Docs(unittest.TestCase):
         result = harness.run(["./leaky"], cwd=harness.BUILD / "demo")
         self.assertIn("leaked", result.stderr)
         self.assertIn(without_run_details(result.stderr), without_run_details(PAGES[0].read_text()))
+
+    def test_each_task_prints_what_the_page_shows(self):
+        page = (harness.ROOT / "docs/tasks.md").read_text()
+        tasks = re.findall(r"```console\n\$ cudapool run (.*?)\n(.*?)```", page, re.DOTALL)
+        self.assertEqual(len(tasks), 5)
+        for arguments, shown in tasks:
+            with self.subTest(arguments), tempfile.NamedTemporaryFile() as machine:
+                result = harness.run(
+                    [COMMAND, "run", "--library", harness.LIBRARY, *arguments.split()],
+                    {"CUDASIM_MACHINE": machine.name},
+                    preload=(),
+                    cwd=harness.BUILD / "demo",
+                )
+                for part in shown.split("...\n"):
+                    self.assertIn(without_figures(part), without_figures(result.stderr))
 
     def test_the_suppression_example_is_read(self):
         page = (harness.ROOT / "docs/report.md").read_text()

@@ -2,7 +2,7 @@
 PRELOAD_OBJ := $(B)/obj/preload
 PRELOAD_OUT := $(B)/tests/preload
 PRELOAD_PROGRAMS := $(addprefix $(PRELOAD_OUT)/,driver driver-stripped loader runtime-static \
-	runtime-shared api c99)
+	runtime-shared api c99 release_0_1_0)
 PRELOAD_LIBRARIES := $(addprefix $(PRELOAD_OUT)/,plugin-12.so plugin-13.so libcublas.so \
 	free_wrapper.so chain-1.so chain-2.so chain-3.so lookalike.so failing_malloc.so)
 
@@ -69,7 +69,9 @@ $(PRELOAD_OUT)/api: $(call preload_objects,scenario device steps api observers s
 	$(PRELOAD_LINK) -L$(B) -lcudapool -L$(B)/sim -lcuda -ldl \
 		-Wl,-rpath,$(abspath $(B)):$(abspath $(B))/sim
 
-$(PRELOAD_OUT)/c99: $(call preload_objects,c99) | $(B)/libcudapool.so
+$(PRELOAD_OUT)/c99: $(call preload_objects,c99)
+$(PRELOAD_OUT)/release_0_1_0: $(call preload_objects,scenario) $(PRELOAD_OBJ)/release_0_1_0/program.o
+$(PRELOAD_OUT)/c99 $(PRELOAD_OUT)/release_0_1_0: | $(B)/libcudapool.so
 	$(PRELOAD_LINK) -L$(B) -lcudapool -Wl,-rpath,$(abspath $(B))
 
 $(PRELOAD_OUT)/plugin-12.so $(PRELOAD_OUT)/plugin-13.so: $(PRELOAD_OUT)/plugin-%.so: \
@@ -86,3 +88,9 @@ $(addprefix $(PRELOAD_OUT)/,chain-1.so chain-2.so chain-3.so): $(PRELOAD_OBJ)/li
 $(addprefix $(PRELOAD_OUT)/,free_wrapper.so lookalike.so failing_malloc.so): $(PRELOAD_OUT)/%.so: \
 		$(PRELOAD_OBJ)/libraries/%.o
 	$(PRELOAD_LINK) -shared -ldl
+
+# The library as it is built where there is no libbacktrace.
+preload-tests: $(PRELOAD_OUT)/symtab/libcudapool.so
+$(PRELOAD_OUT)/symtab/libcudapool.so: $(filter-out %/lookup_backtrace.o,$(LIBRARY_OBJECTS)) \
+		$(call objects,report/symbols/lookup_symtab.c)
+	$(BEGIN) && $(LINK_LIBRARY) -fno-lto $(SYSTEM_LIBS)

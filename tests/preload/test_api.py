@@ -1,5 +1,6 @@
 """cudapool.h, linked with -lcudapool and not preloaded. Most checks are in the scenarios."""
 
+import json
 import signal
 
 from tests.preload.support import Case, needs_plain_build, read_report, row_of, shown, sizes
@@ -13,6 +14,11 @@ class Books(Case):
         result = self.play("c99", preload=())
         self.assertEqual((shown(result, "status"), shown(result, "live")), ([0], [1000]))
         self.assert_clean(result)
+
+    def test_program_built_against_the_header_of_0_1_0(self):
+        result = self.play("release_0_1_0", "every_call", preload=())
+        (leak,) = json.loads(result.stdout)["leaks"]
+        self.assertEqual((leak["bytes"], leak["scope"]), (1000, "old"))
 
     def test_no_driver_that_works(self):
         result = self.play("c99", preload=(), env={"CUDASIM_DEVICES": 0})

@@ -124,7 +124,8 @@ TEST(a_suppression_matches_any_name_of_any_frame)
 {
     static const char *const lines[] = {"leak:upload(int)", "leak:^Mesh::upload$", "leak:main.cu",
                                         "leak:libmesh.so"};
-    struct module module = {.path = (char[]){"/lib/libmesh.so.1"}};
+    char path[] = "/lib/libmesh.so.1";
+    struct module module = {.path = path};
     struct frame inner = {
         .function = "void Mesh::upload(int)", .short_name = "Mesh::upload", .module = &module};
     struct frame outer = {.file = "src/main.cu"};

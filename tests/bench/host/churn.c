@@ -106,6 +106,10 @@ static void fill_and_age(uint64_t live_blocks)
     }
 }
 
+#if !__GLIBC_PREREQ(2, 33)
+#define mallinfo2 mallinfo
+#endif
+
 static size_t heap_bytes(void)
 {
     struct mallinfo2 heap = mallinfo2();

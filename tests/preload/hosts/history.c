@@ -112,6 +112,10 @@ static void *serve_requests(void *number)
     return NULL;
 }
 
+#if !__GLIBC_PREREQ(2, 33)
+#define mallinfo2 mallinfo
+#endif
+
 /* Every request has a new scope and new stacks. */
 SCENARIO(requests)
 {

@@ -6,7 +6,7 @@
 
 static void *torch;
 
-#define TORCH(function) ((__typeof__(&function))dlsym(torch, #function))
+#define TORCH(function) ((__typeof__(&(function)))dlsym(torch, #function))
 
 static void load(void)
 {

@@ -1,4 +1,4 @@
-"""Finds the library and the version, in a checkout or under an installation prefix."""
+"""Finds the library and the version, in a wheel, a checkout or an installation prefix."""
 
 import re
 from pathlib import Path
@@ -8,8 +8,9 @@ from ..errors import CudapoolError
 LIBRARY_NAME = "libcudapool.so"
 
 PACKAGE = Path(__file__).resolve().parent.parent
-_ROOT = PACKAGE.parents[2]
-if PACKAGE.parent.name == "python":
+_IS_WHEEL = (PACKAGE / "include").is_dir()
+_ROOT = PACKAGE if _IS_WHEEL else PACKAGE.parents[2]
+if not _IS_WHEEL and PACKAGE.parent.name == "python":
     _LIBRARY = _ROOT / "build" / LIBRARY_NAME
     _HEADER = _ROOT / "interpose" / "include" / "cudapool.h"
 else:

@@ -4,10 +4,11 @@ import argparse
 import contextlib
 import os
 import signal
+import sys
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, Optional
 
 from ..errors import CudapoolError
 from ..reports.model import SITE_LISTS, site_list
@@ -20,7 +21,8 @@ PAST_THRESHOLD = 1
 FAILURE = 2
 
 
-def main(arguments: Sequence[str]) -> int:
+def main(arguments: Optional[Sequence[str]] = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
     is_run = list(arguments[:1]) == ["run"]
     failure = run.FAILURE_STATUS if is_run else FAILURE
     try:
