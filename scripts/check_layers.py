@@ -27,7 +27,7 @@ LAYERS = [
     ("interpose/alloc",),
     ("interpose/hooks",),
     ("interpose/entry",),
-    ("scripts/replay",),
+    ("scripts", "scripts/replay"),
 ]
 RANKS = {folder: rank for rank, folders in enumerate(LAYERS) for folder in folders}
 # Files that belong to another module, or layer, than their name says.

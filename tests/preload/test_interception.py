@@ -130,7 +130,10 @@ class Neighbours(Case):
             self.assert_leaks(self.play("runtime-shared", scenario, preload=preload), leaked)
 
     def installed(self, name):
-        return ctypes.util.find_library(name) or self.skipTest(f"lib{name} is not installed")
+        library = ctypes.util.find_library(name) or self.skipTest(f"lib{name} is not installed")
+        if "version `GLIBC_" in self.play("loader", preload=(library,), status=None).stderr:
+            self.skipTest(f"lib{name} needs a newer glibc than the tests run on")
+        return library
 
     @needs_native
     @needs_plain_build

@@ -1,4 +1,9 @@
-"""Markers and a switch that fail a test for its GPU memory."""
+"""Markers and a switch that fail a test for its GPU memory.
+
+Every pytest of an environment loads this, so it uses nothing newer than pytest 6.
+"""
+
+from __future__ import annotations
 
 import contextlib
 import gc
@@ -49,8 +54,8 @@ class _Check:
         return sum(site.bytes for site in self.scope.growth_sites)
 
 
-_CHECK = pytest.StashKey[_Check]()
-_IS_OURS = pytest.StashKey[bool]()
+# The tests that this plugin is running, each with its check once it has one.
+_running: dict[pytest.Item, Optional[_Check]] = {}
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -74,10 +79,10 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
         return
     if not is_loaded():
         item.warn(pytest.PytestWarning(f"GPU memory is not checked: {HOW_TO_START}"))
-    elif not item.stash.get(_IS_OURS, False):
+    elif item not in _running:
         item.warn(pytest.PytestWarning("GPU memory is not checked: another plugin runs this test"))
     else:
-        item.stash[_CHECK] = _Check(peak_limit, leak_limit)
+        _running[item] = _Check(peak_limit, leak_limit)
 
 
 def pytest_runtest_protocol(item: pytest.Item, nextitem: Optional[pytest.Item]) -> Optional[bool]:
@@ -85,17 +90,16 @@ def pytest_runtest_protocol(item: pytest.Item, nextitem: Optional[pytest.Item]) 
     is_marked = item.get_closest_marker(_PEAK) or item.get_closest_marker(_LEAKS)
     if not is_loaded() or not (is_marked or item.config.getoption("cudapool_leaks")):
         return None
-    item.stash[_IS_OURS] = True
+    _running[item] = None
     item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
     reports = runtestprotocol(item, log=False, nextitem=nextitem)
-    if check := item.stash.get(_CHECK, None):
+    if check := _running.pop(item):
         with check.closing:
             for report in reports:
                 if report.when == "call" and report.passed:
                     check.judge_leaks()
                     if check.problems:
                         report.outcome, report.longrepr = "failed", "\n".join(check.problems)
-        del item.stash[_CHECK]
     for report in reports:
         item.ihook.pytest_runtest_logreport(report=report)
     item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
@@ -104,7 +108,7 @@ def pytest_runtest_protocol(item: pytest.Item, nextitem: Optional[pytest.Item]) 
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
-    check = item.stash.get(_CHECK, None)
+    check = _running.get(item)
     if check:
         check.closing.enter_context(check.scope)
     yield
