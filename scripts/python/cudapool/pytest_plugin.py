@@ -8,7 +8,6 @@ from __future__ import annotations
 import contextlib
 import gc
 from collections.abc import Generator, Sequence
-from typing import Optional
 
 import pytest
 from _pytest.runner import runtestprotocol
@@ -26,7 +25,7 @@ _MOST_SITES = 10
 class _Check:
     """The scope stays open through the teardown, since what a fixture holds is no leak."""
 
-    def __init__(self, peak_limit: Optional[int], leak_limit: Optional[int]) -> None:
+    def __init__(self, peak_limit: int | None, leak_limit: int | None) -> None:
         self.peak_limit, self.leak_limit = peak_limit, leak_limit
         self.scope = Scope()
         self.problems: list[str] = []
@@ -55,7 +54,7 @@ class _Check:
 
 
 # The tests that this plugin is running, each with its check once it has one.
-_running: dict[pytest.Item, Optional[_Check]] = {}
+_running: dict[pytest.Item, _Check | None] = {}
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -85,7 +84,7 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
         _running[item] = _Check(peak_limit, leak_limit)
 
 
-def pytest_runtest_protocol(item: pytest.Item, nextitem: Optional[pytest.Item]) -> Optional[bool]:
+def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
     """Holds the reports back until the teardown is over."""
     is_marked = item.get_closest_marker(_PEAK) or item.get_closest_marker(_LEAKS)
     if not is_loaded() or not (is_marked or item.config.getoption("cudapool_leaks")):
@@ -116,7 +115,7 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
         check.judge_peak()
 
 
-def _limit(item: pytest.Item, name: str) -> Optional[int]:
+def _limit(item: pytest.Item, name: str) -> int | None:
     marker = item.get_closest_marker(name)
     if not marker:
         return None
