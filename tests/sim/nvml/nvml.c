@@ -25,7 +25,7 @@ int nvmlDeviceGetMemoryInfo(void *handle, unsigned long long memory[3]);
 int nvmlDeviceGetMemoryInfo_v2(void *handle, unsigned long long memory[5]);
 
 static char devices[16];
-static bool in_container;
+static _Atomic bool in_container; /* each GPU starts NVML again, while another is sampled */
 
 int nvmlInit_v2(void)
 {
