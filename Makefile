@@ -40,7 +40,8 @@ BASE_CFLAGS = $(SOURCE_FLAGS) $(if $(ASSERTIONS),,-DNDEBUG) $(WARNINGS) $(SANITI
 # A sanitizer's runtime must come before the library in LD_PRELOAD.
 SANITIZER_RUNTIME = $(if $(SANITIZE),$(shell $(CC) -print-file-name=lib$(if \
 	$(findstring thread,$(SANITIZE)),t,a)san.so))
-RUN_SUITES = TEST_BUILD=$(B) TEST_EMULATOR='$(EMULATOR)' TEST_SANITIZE='$(SANITIZE)' \
+# The command is started hundreds of times, and compiling it takes longer than running it.
+RUN_SUITES = PYTHONDONTWRITEBYTECODE= TEST_BUILD=$(B) TEST_EMULATOR='$(EMULATOR)' TEST_SANITIZE='$(SANITIZE)' \
 	TEST_SANITIZER_RUNTIME=$(SANITIZER_RUNTIME) $(PYTHON) -m tests
 
 objects = $(patsubst %,$(B)/obj/%.o,$(basename $(1)))

@@ -39,6 +39,7 @@ class CommandTest(unittest.TestCase):
         """Saves bytes as they are and anything else as JSON. Returns the name."""
         path = self.folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
+        path.unlink(missing_ok=True)  # ext4 flushes a file that is overwritten
         path.write_bytes(content if isinstance(content, bytes) else json.dumps(content).encode())
         return name
 
