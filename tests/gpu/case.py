@@ -68,9 +68,9 @@ class GpuCase(unittest.TestCase):
         path = f"tests/gpu/{self.source}"
         return f"{Path(path).name}:{harness.line_of(path, marker)}"
 
-    def sites_at(self, run, section, marker):
+    def sites_at(self, report, section, marker):
         place = self.place(marker)
-        sites = [site for site in run.report[section] if user_place(site["stack"]) == place]
+        sites = [site for site in report[section] if user_place(site["stack"]) == place]
         self.assertTrue(sites, f"nothing under {section} is at {place}")
         return sites
 
@@ -88,7 +88,7 @@ class GpuCase(unittest.TestCase):
         self.assertTrue(run.report["complete"], "the report says that it is incomplete")
 
     def assert_leak(self, run, marker, size, kind="device", blocks=1):
-        sites = self.sites_at(run, "leaks", marker)
+        sites = self.sites_at(run.report, "leaks", marker)
         found = [(site["kind"], site["bytes"], site["blocks"]) for site in sites]
         self.assertEqual(found, [(kind, size, blocks)], f"the leak at {self.place(marker)}")
 

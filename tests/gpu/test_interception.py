@@ -69,7 +69,9 @@ class Libraries(GpuCase):
     def test_forgotten_cublas_destroy_is_under_kept(self):
         run = self.succeed("cublas_without_destroy")
         self.assert_clean(run)
-        self.assertEqual({s["owner"] for s in self.sites_at(run, "kept", "@handle")}, {"cuBLAS"})
+        self.assertEqual(
+            {s["owner"] for s in self.sites_at(run.report, "kept", "@handle")}, {"cuBLAS"}
+        )
         kept = [
             sum(site["bytes"] for site in each.report["kept"])
             for each in (run, self.succeed("cublas"))

@@ -28,7 +28,7 @@ class Objects(GpuCase):
     def check_leak(self, scenario):
         run = self.succeed(scenario)
         self.assert_leak_count(run, 1)
-        (leak,) = self.sites_at(run, "leaks", f"@{scenario}")
+        (leak,) = self.sites_at(run.report, "leaks", f"@{scenario}")
         self.assertEqual((leak["kind"], leak["blocks"]), LEAKS[scenario])
         grew = int(re.search(r"grew (-?\d+)", run.stdout)[1])
         # NVML leaves out what only a descriptor holds.
@@ -47,7 +47,7 @@ class Objects(GpuCase):
 
     def test_growth(self):
         run = self.succeed("growth")
-        (row,) = self.sites_at(run, "growth", "@growth")
+        (row,) = self.sites_at(run.report, "growth", "@growth")
         self.assertEqual((row["bytes"], row["blocks"]), (300 * MiB, 150))
 
     def test_tidy(self):

@@ -75,7 +75,7 @@ class Jax(PythonCase):
 
     def test_jax_without_its_pool(self):
         run = self.compare("compute_and_leak", {"XLA_PYTHON_CLIENT_ALLOCATOR": "platform"})
-        (site,) = self.sites_at(run, "leaks", "@forgotten")
+        (site,) = self.sites_at(run.report, "leaks", "@forgotten")
         self.assertEqual((site["space"], site["bytes"], site["blocks"]), ("gpu", 6 << 20, 1))
         self.assert_leak_count(run, 1)
 

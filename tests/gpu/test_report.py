@@ -54,8 +54,8 @@ class Peak(GpuCase):
     def test_peak_from_thrust_temporaries(self):
         run = self.succeed("correct")
         self.assert_clean(run)
-        (keys,) = self.sites_at(run, "peak", "@keys")
-        (temporaries,) = self.sites_at(run, "peak", "@temporaries")
+        (keys,) = self.sites_at(run.report, "peak", "@keys")
+        (temporaries,) = self.sites_at(run.report, "peak", "@temporaries")
         self.assertEqual(keys["bytes"], 250000 * 4)
         self.assertGreater(temporaries["bytes"], keys["bytes"])
         peak = self.entry(run, "totals", space="gpu")["peak_bytes"]

@@ -19,8 +19,8 @@ class Tensors(PythonCase):
         run = self.train(scenario, env)
         tensors, kept = run.report["tensors"], self.place("@kept")
         self.assertEqual({user_place(site["stack"]) for site in tensors["growth"]}, {kept})
-        live = [site["bytes"] for site in tensors["live"] if user_place(site["stack"]) == kept]
-        self.assertEqual(sum(live), 100 * MiB)
+        live = self.sites_at(tensors, "live", "@kept")
+        self.assertEqual(sum(site["bytes"] for site in live), 100 * MiB)
         self.assert_on_first_screen(run.text, "@kept")
 
     def test_a_steady_loop_does_not_grow(self):
