@@ -394,11 +394,22 @@ static void save_state(struct snapshot *snapshot, void *unused)
     record_write(snapshot);
 }
 
+static void save_state_in_haste(struct snapshot *snapshot, void *lacks_names)
+{
+    symbols_begin_haste();
+    save_state(snapshot, NULL);
+    *(bool *)lacks_names = symbols_end_haste();
+}
+
 void reporting_save_state(void)
 {
+    /* The process may be killed while a large file's names are being read. */
+    bool lacks_names = false;
     record_prepare();
-    if (!reporting_with_snapshot(ENDED_UNSEEN, save_state, NULL))
+    if (!reporting_with_snapshot(ENDED_UNSEEN, save_state_in_haste, &lacks_names))
         record_outdate();
+    if (lacks_names)
+        reporting_with_snapshot(ENDED_UNSEEN, save_state, NULL);
 }
 
 struct order {

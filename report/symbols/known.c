@@ -266,7 +266,7 @@ static bool is_library_frame(const struct frame *frame)
     return starts_with_any(frame->short_name, namespaces) || contains_any(frame->file, folders) ||
            (frame->module && contains_any(frame->module->path, folders)) ||
            owner_of_library(frame_library(frame)) || is_torch(frame_library(frame)) ||
-           is_generated(frame->file);
+           has_stem(frame_library(frame), "librmm") || is_generated(frame->file);
 }
 
 /* Allocators of other programming models, and Rust's own library. */

@@ -6,7 +6,7 @@
 #include "report/symbols/lookup.h"
 #include "report/symbols/names.h"
 
-enum { BUCKETS = 16381, LONGEST_FUNCTION = 2048, LONGEST_SHORT_NAME = 256 };
+enum { BUCKETS = 16381, LONGEST_FUNCTION = 2048, LONGEST_SHORT_NAME = 256, LARGE_FILE = 16 << 20 };
 
 struct resolved {
     struct resolved *next;
@@ -14,6 +14,19 @@ struct resolved {
 };
 
 static struct resolved *buckets[BUCKETS];
+static bool is_in_haste, has_skipped;
+
+void symbols_begin_haste(void)
+{
+    is_in_haste = true;
+    has_skipped = false;
+}
+
+bool symbols_end_haste(void)
+{
+    is_in_haste = false;
+    return has_skipped;
+}
 
 /* A file that was rebuilt during the run would give wrong lines. */
 static bool is_unchanged(const char *path, const struct stat *then)
@@ -28,6 +41,10 @@ static bool open_symbols(struct module *module)
 {
     if (module->symbols)
         return true;
+    if (is_in_haste && module->file.st_size > LARGE_FILE) {
+        has_skipped = true;
+        return false;
+    }
     const char *path = module->path;
     if (module->is_program && !is_unchanged(path, &module->file))
         path = "/proc/self/exe";

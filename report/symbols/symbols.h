@@ -28,6 +28,11 @@ struct frame *symbols_resolve(struct module *module, uintptr_t return_address);
 /* The one frame for all that equal python; NULL only if scratch memory has run out. */
 struct frame *symbols_python_frame(const struct python_frame *python);
 
+/* A large file takes tenths of a second to read. Between these two calls, one that has not been
+ * read yet gives no names. The second tells whether any was left out. */
+void symbols_begin_haste(void);
+bool symbols_end_haste(void);
+
 /* True if the module has debug information in a form that cannot be read here. */
 bool symbols_are_unreadable(const struct module *module);
 

@@ -95,6 +95,11 @@ class Objects(VerdictCase):
                 result = self.scenario("handles", library, 1, 0)
                 self.assertEqual(result.report["leaked_bytes"], 8 * MIB + 1024)
 
+    def test_frames_of_rmms_library_are_folded_whatever_their_names(self):
+        library = shutil.copy(BUILT / "libcublas.so", self.folder / "librmm.so")
+        leak, *_ = self.scenario("handles", library, 1, 0).report["leaks"]
+        self.assert_at(lead(leak["stack"]), SOURCE, "@handle")
+
 
 class Footprint(VerdictCase):
     def test_parts_add_up_to_the_drivers_figure(self):

@@ -47,9 +47,9 @@ class PythonTest(CommandTest):
     def play(self, text, **options):
         return self.python(self.script(text), **options)
 
-    def under_run(self, text, *flags, env=None):
+    def under_run(self, text, *flags, env=None, status=0):
         """Leaves its report in r.json."""
         arguments = [*RUN, "--json", "r.json", *flags, "--", sys.executable, self.script(text)]
         result = self.cudapool(*arguments, env={**STAND_INS, **(env or {})})
-        self.assertEqual(result.returncode, 0, result.stderr)
+        self.assertEqual(result.returncode, status, result.stderr)
         return result

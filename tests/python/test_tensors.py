@@ -134,6 +134,21 @@ class Arrays(PythonTest):
     def test_a_bare_preload_says_how_to_see_inside(self):
         self.assertIn("To see each array, start with cudapool run", self.play(ARRAYS).stderr)
 
+    def test_jax_out_of_memory_names_the_holder(self):
+        script = """
+            import jax
+            weights = jax.Array(16 << 20)
+            kept = []
+            for _ in range(COUNT):
+                kept.append(jax.Array(1 << 20))
+            raise KeyError
+        """
+        said = self.under_run(script.replace("COUNT", "99"), status=1).stderr
+        self.assertIn("JAX ran out of memory with 64.0 MiB in 49 arrays", said)
+        self.assertRegex(said, r"75.0%  48.0 MiB  <module>  job.py:5\n.* 16.0 MiB .* job.py:2\n")
+        other_failure = self.under_run(script.replace("COUNT", "9"), status=1)
+        self.assertNotIn("cudapool: JAX", other_failure.stderr)
+
     def test_the_programs_own_start_up_is_unchanged(self):
         self.script("print('customized')", "own/sitecustomize.py")
         script = "import sys; print(sys.path, sys.modules['sitecustomize'].__file__)"

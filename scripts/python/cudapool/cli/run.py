@@ -114,7 +114,7 @@ def _run_preloaded(command: list[str], environment: dict[str, str], library: Pat
 
 
 def _add_python_startup(environment: dict[str, str]) -> None:
-    """CuPy can be watched only from Python."""
+    """CuPy and JAX can be watched only from Python."""
     folder, rest = str(installation.PACKAGE / "startup"), environment.get("PYTHONPATH")
     if os.pathsep not in folder:
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, (folder, rest)))

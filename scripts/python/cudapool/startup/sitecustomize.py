@@ -1,4 +1,4 @@
-"""`cudapool run` puts this folder on PYTHONPATH, so that CuPy is watched once it is imported.
+"""`cudapool run` puts this folder on PYTHONPATH, so that CuPy and JAX are watched once imported.
 
 It runs in every Python 3 that the program starts, and then gives way to that one's own
 sitecustomize.
@@ -9,13 +9,14 @@ import sys
 from types import ModuleType
 
 _FOLDER = os.path.dirname(os.path.abspath(__file__))
+_PACKAGE = os.path.dirname(_FOLDER)
 
 
-class _CupyFinder:
+class _Finder:
     is_searching = False
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> object:
-        if name != "cupy" or self.is_searching:
+        if name not in _WATCHERS or self.is_searching:
             return None
         import importlib.util
 
@@ -29,22 +30,42 @@ class _CupyFinder:
             execute = spec.loader.exec_module
 
             def execute_and_watch(module: ModuleType) -> None:
+                import contextlib
+
                 execute(module)
-                _watch()
+                # The program must not fail for it, and the report says when arrays were not seen.
+                with contextlib.suppress(Exception):
+                    _WATCHERS[name]()
 
             setattr(spec.loader, "exec_module", execute_and_watch)  # noqa: B010
         return spec
 
 
-def _watch() -> None:
+def _watch_cupy() -> None:
+    path = os.path.join(_PACKAGE, "cupy_hook.py")
+    names = {"__name__": "cudapool.cupy_hook"}
+    with open(path, "rb") as source:
+        exec(compile(source.read() + b"\nwatch_cupy()", path, "exec"), names)
+
+
+def _explain_jax_failure() -> None:
     import contextlib
 
-    # The program must not fail for it, and the report says when arrays were not seen.
     with contextlib.suppress(Exception):
-        path = os.path.join(os.path.dirname(_FOLDER), "cupy_hook.py")
-        names = {"__name__": "cudapool.cupy_hook"}
-        with open(path, "rb") as source:
-            exec(compile(source.read() + b"\nwatch_cupy()", path, "exec"), names)
+        if "RESOURCE_EXHAUSTED" in str(getattr(sys, "last_value", "")):
+            sys.path.append(os.path.dirname(_PACKAGE))
+            from cudapool.jax_arrays import print_holders
+
+            print_holders()
+
+
+def _watch_jax() -> None:
+    import atexit
+
+    atexit.register(_explain_jax_failure)  # so it runs before JAX's own, which drops the arrays
+
+
+_WATCHERS = {"cupy": _watch_cupy, "jax": _watch_jax}
 
 
 def _give_way() -> None:
@@ -59,5 +80,5 @@ def _give_way() -> None:
         sys.modules.setdefault(__name__, ours)
 
 
-sys.meta_path.insert(0, _CupyFinder())  # type: ignore[arg-type]
+sys.meta_path.insert(0, _Finder())  # type: ignore[arg-type]
 _give_way()
