@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from tests import harness
-from tests.bench import headers, overhead, patterns, streams, whole_programs
+from tests.bench import headers, overhead, patterns, streams, tensors, whole_programs
 from tests.bench.figures import print_table
 from tests.bench.session import PROGRAMS, Session
 from tests.gpu.device import require_gpu
@@ -32,6 +32,7 @@ SECTIONS = (
     headers.arena,
     whole_programs.pipeline,
     whole_programs.resnet,
+    tensors.tensors,
     overhead.bystanders,
     overhead.no_allocation,
     overhead.startup,

@@ -32,7 +32,7 @@ def latencies(measurement):
 
 def server(session):
     contenders = [MALLOC, POOL, ORDERED, THREAD, DEFERRED, *PEERS[:3]]
-    results = {count: session.measure(contenders, "server", count, turns=3) for count in (8, 16)}
+    results = {count: session.measure(contenders, "server", count, turns=7) for count in (8, 16)}
     rows = [
         [each.name]
         + [

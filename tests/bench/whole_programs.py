@@ -18,12 +18,13 @@ from tests.bench.figures import (
 )
 from tests.bench.worker import Worker, finish_together, launch_arguments
 
-RESNET_SCRIPT = Path(__file__).parent / "programs/resnet_step.py"
+TORCH_STEPS = [sys.executable, Path(__file__).parent / "programs/torch_steps.py"]
 PIPELINE_RECORDS = 4000000
 
 
 def pooling_targets(program, pooled, plain_peak):
-    reuse = pooled.extras.get("reuse", math.nan)
+    reuse = pooled.extras.get("reuse")
+    reuse = math.nan if reuse is None else reuse
     measure = f"{program}, reuse once warm"
     yield Target.judge(measure, "at least 99%", reuse, lambda r: r >= 0.99, "{:.2%}".format)
     allowed = int(1.25 * plain_peak) + 64 * MiB
@@ -53,7 +54,7 @@ def pipeline(session):
 
 
 def start_resnet(settings, cached=False):
-    arguments = launch_arguments([sys.executable, RESNET_SCRIPT], settings)
+    arguments = launch_arguments([*TORCH_STEPS, "resnet"], settings)
     arguments["env"].pop("PYTORCH_NO_CUDA_MEMORY_CACHING", None)
     if not cached:
         arguments["env"]["PYTORCH_NO_CUDA_MEMORY_CACHING"] = "1"
@@ -73,9 +74,9 @@ def measure_resnet(session, setups):
                     with session.attempt(f"ResNet-18, {name}", measurement):
                         worker.wait_until_ready()
                         if turn:
-                            measurement.add(worker.ask("4"))
+                            measurement.add(worker.ask("resnet 4"))
         finish_together(workers)
-    record_trace(session, "resnet18", start_resnet, "4")
+    record_trace(session, "resnet18", start_resnet, "resnet 4")
     return measurements
 
 
