@@ -53,12 +53,12 @@ uint64_t policy_reserve_initial(struct pool *pool, const struct pool_settings *s
 
 uint64_t policy_batch_bytes(enum policy_load load)
 {
-    return (load == LOAD_NONE ? 64 : load == LOAD_ONE_STREAM ? 8 : 16) << 20;
+    return (load == LOAD_NONE ? 64 : 8) << 20;
 }
 
 bool policy_prefers_wait(enum policy_load load, uint64_t reserved_bytes, uint64_t peak_live_bytes)
 {
-    enum { ALWAYS_ALLOWED = 480 << 20, CONCURRENT_FACTOR = 8 };
+    enum { ALWAYS_ALLOWED = 448 << 20, CONCURRENT_FACTOR = 8 };
     return load != LOAD_NONE && reserved_bytes > ALWAYS_ALLOWED &&
            reserved_bytes > (load == LOAD_CONCURRENT ? CONCURRENT_FACTOR * peak_live_bytes
                                                      : peak_live_bytes + peak_live_bytes / 4);

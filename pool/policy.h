@@ -52,7 +52,7 @@ uint64_t policy_reserve_initial(struct pool *pool, const struct pool_settings *s
 enum policy_load { LOAD_NONE, LOAD_ONE_STREAM, LOAD_CONCURRENT };
 
 /* Freed blocks rest until the GPU has passed an event. This is how many bytes share one. Blocks
- * that come back late scatter the live ones, and an event across busy streams slows them. */
+ * that come back late scatter the live ones, so a busy GPU gets more events. */
 uint64_t policy_batch_bytes(enum policy_load load);
 
 /* Whether to wait for resting blocks in place of growing to reserved_bytes. */

@@ -12,7 +12,7 @@
 #include <stdlib.h>
 
 enum { MAX_BATCHES = 256, MAX_BATCH_BLOCKS = 1024 };
-enum { CONCURRENT_GROWTH = 24 << 20, CONCURRENT_PATIENCE_NS = 2000000 };
+enum { CONCURRENT_GROWTH = 16 << 20, CONCURRENT_PATIENCE_NS = 2000000 };
 
 /* Never freed, like its context's record. Blocks and batches are counted from the first ever. */
 struct resting {

@@ -155,7 +155,7 @@ TEST(idle_slabs_expire_by_the_date_of_their_last_free)
 TEST(waiting_is_preferred_only_to_growing_a_large_pool_under_load)
 {
     assert_false(policy_prefers_wait(LOAD_NONE, TIB, MIB));
-    assert_false(policy_prefers_wait(LOAD_ONE_STREAM, 480 * MIB, MIB));
+    assert_false(policy_prefers_wait(LOAD_ONE_STREAM, 448 * MIB, MIB));
     assert_false(policy_prefers_wait(LOAD_ONE_STREAM, 5 * GIB, 4 * GIB));
     assert_true(policy_prefers_wait(LOAD_ONE_STREAM, 5 * GIB + 1, 4 * GIB));
     assert_false(policy_prefers_wait(LOAD_CONCURRENT, 8 * GIB, GIB));
