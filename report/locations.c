@@ -7,7 +7,7 @@
 
 #include <utlist.h>
 
-enum { WIDEST_NAME = 44 };
+enum { WIDEST_NAME = 44, SHOWN_OFFSETS = 3 };
 
 struct label space_label(enum space space, int device)
 {
@@ -165,6 +165,21 @@ int locations_width(const struct location_row *locations, unsigned most)
     return width;
 }
 
+/* What tells one nameless frame's sites apart: a few offsets, and the script's line. */
+static void put_callers(struct writer *out, struct resolved_stack part)
+{
+    for (unsigned lead = resolved_lead(&part), i = lead + 1; i < part.count; i++) {
+        const struct frame *frame = part.frames[i];
+        bool is_python = !frame->module && frame->file;
+        if (!is_python && i <= lead + SHOWN_OFFSETS)
+            print(out, " < 0x%lx", frame->offset);
+        if (is_python && !frame->folded) {
+            print(out, " < %s:%d", file_name(frame->file), frame->line);
+            return;
+        }
+    }
+}
+
 void locations_put_line(struct writer *out, const struct location_row *location, int width)
 {
     const struct site_row *site = location->site;
@@ -172,9 +187,7 @@ void locations_put_line(struct writer *out, const struct location_row *location,
         put_lead(out, &site->resolved, width);
     else
         put(out, "(no stack)");
-    struct resolved_stack part = resolved_telling_part(&site->resolved);
-    for (unsigned i = resolved_lead(&part) + 1, more = 3; i < part.count && more; i++, more--)
-        print(out, " < 0x%lx", part.frames[i]->offset);
+    put_callers(out, resolved_telling_part(&site->resolved));
     if (site->origin.scope)
         print(out, " [%s]", site->origin.scope);
     put(out, kind_is_tensor(site->origin.kind) && site->exempted_by ? " (a workspace)\n" : "\n");

@@ -68,6 +68,9 @@ int main(void)
     SHOW(is_free_threaded, 1);
 #endif
     show_frames();
+#if MINOR >= 12
+    SHOW_OFFSET(code_serial, PyCodeObject, co_version);
+#endif
     SHOW_OFFSET(code_file, PyCodeObject, co_filename);
     SHOW_OFFSET(code_name, PyCodeObject, co_name);
     SHOW_OFFSET(code_first_line, PyCodeObject, co_firstlineno);

@@ -13,3 +13,10 @@ static inline unsigned hash_word(uint64_t word)
     word *= 0x9e3779b97f4a7c15ULL;
     return (unsigned)((word ^ word >> 32) * 0xd6e8feb86659fd93ULL >> 32);
 }
+
+/* For a sequence of words whose hash must serve as its identity. */
+static inline uint64_t hash_extend(uint64_t hash, uint64_t word)
+{
+    hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
+    return hash ^ hash >> 32;
+}

@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import sys
 
 from tests import harness
@@ -42,6 +43,31 @@ class Frames(PythonTest):
             with self.subTest(python=python):
                 tensors = self.python(script, python=python).report["tensors"]
                 self.assertEqual(by_line(tensors["live"]), {"kept": 4096})
+
+    def test_new_code_at_a_reused_address_has_its_own_name(self):
+        script = self.script("""
+            import torch
+            kept = []
+            for cell in range(1, 41):
+                exec(compile("kept.append(torch.Tensor(512 * cell))", f"<cell-{cell}>", "exec"))
+            import os; os._exit(0)
+        """)
+        for python in PYTHONS:
+            with self.subTest(python=python):
+                live = self.python(script, python=python).report["tensors"]["live"]
+                files = {site["bytes"] // 512: own_frames(site)[0]["file"] for site in live}
+                self.assertEqual(files, {cell: f"<cell-{cell}>" for cell in range(1, 41)})
+
+    def test_a_stripped_extension_leads_to_the_scripts_line(self):
+        plugin = harness.BUILD / "tests/preload/plugins/linked.so"
+        subprocess.run(["strip", "-o", self.folder / "stripped.so", plugin], check=True)
+        result = self.play("""
+            import ctypes
+            ctypes.CDLL("./stripped.so").plugin_allocate_nameless(ctypes.c_size_t(4096))
+        """)
+        self.assertRegex(
+            result.stderr, r"100.0% .* stripped.so\+0x\w+( < 0x[1-9a-f]\w*)+ < job.py:2\n"
+        )
 
     def test_an_unknown_version_gets_a_notice(self):
         result = harness.run_reported(

@@ -6,11 +6,6 @@
 
 enum { FIRST_SLOTS = 64, MAX_ENTRIES = 1 << 14 };
 
-struct cache_entry {
-    struct stack *stack;
-    struct unwind_read reads[]; /* from where it leaves an older one; the last is of end_word */
-};
-
 /* The last read never matches, which spares the loop a test. */
 static const uintptr_t end_word;
 
@@ -18,7 +13,8 @@ static const uintptr_t end_word;
 struct branch {
     const void *from; /* the read that differed, a native stack, or NULL at the first frame */
     uintptr_t value;
-    struct cache_entry *to;
+    struct stack *stack;       /* NULL if the slot is empty */
+    struct unwind_read *reads; /* from where it leaves an older one; the last is of end_word */
 };
 
 static __thread struct {
@@ -35,7 +31,7 @@ static inline struct branch *branch_for(const void *from, uintptr_t value)
     uint64_t hash = (value ^ (uintptr_t)from << 17) * 0x9e3779b97f4a7c15ULL >> 44;
     for (;; hash++) {
         struct branch *branch = &own.branches[hash & own.mask];
-        if ((branch->value == value && branch->from == from) || !branch->to)
+        if ((branch->value == value && branch->from == from) || !branch->stack)
             return branch;
     }
 }
@@ -46,22 +42,21 @@ stack_cache_find(const void *frame, uint64_t generation)
 {
     if (generation != own.generation)
         return NULL;
-    const struct cache_entry *entry = branch_for(NULL, (uintptr_t)frame)->to;
-    while (entry) {
-        const struct unwind_read *read = entry->reads;
+    const struct branch *branch = branch_for(NULL, (uintptr_t)frame);
+    while (branch->stack) {
+        const struct unwind_read *read = branch->reads;
         while (*read->slot == read->value)
             read++;
         if (read->slot == &end_word)
-            return entry->stack;
-        entry = branch_for(read, *read->slot)->to;
+            return branch->stack;
+        branch = branch_for(read, *read->slot);
     }
     return NULL;
 }
 
 struct stack *stack_cache_find_variant(const struct stack *native, uint64_t hash)
 {
-    const struct cache_entry *entry = branch_for(native, hash)->to;
-    return entry ? entry->stack : NULL;
+    return branch_for(native, hash)->stack;
 }
 
 static void release(struct stack *stack)
@@ -73,9 +68,9 @@ static void release(struct stack *stack)
 static void forget_all(void)
 {
     for (unsigned i = 0; own.branches && i <= own.mask; i++)
-        if (own.branches[i].to) {
-            release(own.branches[i].to->stack);
-            free(own.branches[i].to);
+        if (own.branches[i].stack) {
+            release(own.branches[i].stack);
+            free(own.branches[i].reads);
         }
     free(own.branches);
     memset(&own, 0, sizeof own);
@@ -103,7 +98,7 @@ static bool resize(unsigned slots)
     own.branches = fresh;
     own.mask = slots - 1;
     for (unsigned i = 0; i < old_slots; i++)
-        if (old[i].to)
+        if (old[i].stack)
             *branch_for(old[i].from, old[i].value) = old[i];
     free(old);
     return true;
@@ -133,16 +128,15 @@ static bool add(const void *from, uintptr_t value, const struct unwind_read *rea
     if (2 * own.count > own.mask && !resize(2 * (own.mask + 1)))
         return true;
     struct branch *branch = branch_for(from, value);
-    if (branch->to)
+    if (branch->stack)
         return false;
-    struct cache_entry *entry = malloc(sizeof *entry + (count + 1) * sizeof *reads);
-    if (!entry)
+    struct unwind_read *copy = malloc((count + 1) * sizeof *copy);
+    if (!copy)
         return true;
-    entry->stack = stack;
     for (size_t i = 0; i < count; i++)
-        entry->reads[i] = reads[i];
-    entry->reads[count] = (struct unwind_read){&end_word, end_word + 1};
-    *branch = (struct branch){from, value, entry};
+        copy[i] = reads[i];
+    copy[count] = (struct unwind_read){&end_word, end_word + 1};
+    *branch = (struct branch){from, value, stack, copy};
     if (++own.count == MAX_ENTRIES)
         own.generation = 0;
     return true;
@@ -170,7 +164,7 @@ void stack_cache_add(const void *frame, const struct unwind_read *reads, unsigne
         hold_once(stack);
         return;
     }
-    for (const struct cache_entry *older; (older = branch_for(from, value)->to);) {
+    for (const struct branch *older; (older = branch_for(from, value))->stack;) {
         from = older->reads;
         while (reads < end && from->slot == reads->slot && from->value == reads->value) {
             from++;

@@ -28,28 +28,11 @@ bool stack_any_lost(void)
     return any_lost;
 }
 
-static uint64_t python_hash(const struct python_position *positions, unsigned depth)
-{
-    return stack_hash((const uintptr_t *)positions, 2 * (size_t)depth);
-}
-
-static bool has_positions(const struct stack *stack, const struct python_position *positions,
-                          unsigned depth)
-{
-    return stack->python_depth == depth &&
-           !memcmp(positions_of(stack), positions, depth * sizeof *positions);
-}
-
 /* The stack with native's addresses and the thread's Python frames, if the thread has it. */
 __attribute__((noinline)) static struct stack *find_python(struct stack *native)
 {
-    struct python_position positions[PYTHON_DEPTH];
-    positions[0].code = 0; /* gcc takes a comparison of no bytes for a read */
-    unsigned depth = python_capture(positions, PYTHON_DEPTH);
-    if (has_positions(native, positions, depth))
-        return native;
-    struct stack *stack = stack_cache_find_variant(native, python_hash(positions, depth));
-    return stack && has_positions(stack, positions, depth) ? stack : NULL;
+    uint64_t print = python_fingerprint(PYTHON_DEPTH);
+    return print || native->python_depth ? stack_cache_find_variant(native, print) : native;
 }
 
 /* Without may_learn, the thread's cache is left alone and the stack is held for good. */
@@ -79,8 +62,7 @@ __attribute__((noinline, cold)) static struct stack *capture_slowly(struct unwin
     if (!stack)
         any_lost = true;
     else if (native)
-        stack_cache_add_variant(native, python_hash(positions_of(stack), stack->python_depth),
-                                stack);
+        stack_cache_add_variant(native, python_fingerprint(PYTHON_DEPTH), stack);
     else if (may_learn)
         stack_cache_add(start.record, reads, read_count, stack);
     free(reads);
@@ -105,50 +87,49 @@ __attribute__((noinline)) struct stack *stack_capture_now(void)
     return stack;
 }
 
-__attribute__((noinline, cold)) static struct stack *learn_python(struct raw_stack *capture,
-                                                                  uint64_t hash)
+__attribute__((noinline, cold)) static struct stack *
+learn_python(unsigned skipped, const struct stack *outer, uint64_t print)
 {
+    struct raw_stack capture;
+    struct python_position *positions = (void *)capture.key;
+    unsigned borrowed = outer ? outer->python_depth : 0;
+    unsigned depth = python_capture(positions, PYTHON_DEPTH - borrowed);
+    if (depth <= skipped)
+        return NULL;
+    depth -= skipped;
+    memmove(positions, positions + skipped, depth * sizeof *positions);
+    if (outer)
+        memcpy(positions + depth, positions_of(outer), borrowed * sizeof *positions);
+    capture.native_depth = 0;
+    capture.python_depth = depth + borrowed;
+    capture.outer = outer;
     bool is_nested = before_miss();
     guard_enter();
     uint64_t generation = modules_check();
     if (!is_nested)
         stack_cache_renew(generation);
-    struct stack *stack = stack_intern(capture);
+    struct stack *stack = stack_intern(&capture);
     if (!stack)
         any_lost = true;
     else if (stack_cache_is_current(generation))
-        stack_cache_add_variant(&stack_none, hash, stack);
+        stack_cache_add_variant(&stack_none, print, stack);
     guard_leave();
     return stack;
 }
 
 struct stack *stack_capture_python(unsigned skipped, const struct stack *outer)
 {
-    struct raw_stack capture;
-    struct python_position *positions = (void *)capture.key;
-    unsigned borrowed = outer ? outer->python_depth : 0;
-    unsigned depth =
-        stack_kept_depth && !is_capturing ? python_capture(positions, PYTHON_DEPTH - borrowed) : 0;
-    if (depth <= skipped)
+    uint64_t print = stack_kept_depth && !is_capturing ? python_fingerprint(PYTHON_DEPTH) : 0;
+    if (!print)
         return NULL;
-    depth -= skipped;
-    if (skipped)
-        memmove(positions, positions + skipped, depth * sizeof *positions);
-    if (outer)
-        memcpy(positions + depth, positions_of(outer), borrowed * sizeof *positions);
-    depth += borrowed;
-    uint64_t hash = python_hash(positions, depth);
+    print = hash_extend(print, (uintptr_t)outer + skipped);
     is_capturing = true;
     atomic_signal_fence(memory_order_seq_cst);
     struct stack *stack = stack_cache_is_current(modules_generation())
-                              ? stack_cache_find_variant(&stack_none, hash)
+                              ? stack_cache_find_variant(&stack_none, print)
                               : NULL;
-    if (!stack || !has_positions(stack, positions, depth)) {
-        capture.native_depth = 0;
-        capture.python_depth = depth;
-        capture.outer = outer;
-        stack = learn_python(&capture, hash);
-    }
+    if (!stack)
+        stack = learn_python(skipped, outer, print);
     atomic_signal_fence(memory_order_seq_cst);
     is_capturing = false;
     return stack;

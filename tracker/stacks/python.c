@@ -2,6 +2,8 @@
  * thread's own frames cannot change while it is in a native call, so they are read in place. */
 #include "tracker/stacks/python.h"
 
+#include "tracker/hash.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,6 +20,7 @@ static const struct layout {
     int position_unit;                       /* bytes in one step of f_lasti */
     int frame_copy, code_copies, first_copy; /* where each thread runs a copy of the bytecode */
     int code_bytecode, code_first_traceable, code_line_table, code_file, code_name, code_first_line;
+    int code_serial; /* its value is 0 once the numbers have run out */
     int length, bytes_data, string_state, width_bit, compact_bit, ascii_bit;
     int ascii_text, unicode_text;
 } layouts[] = {
@@ -72,6 +75,11 @@ static struct text text_of(uintptr_t string)
                          state >> layout.width_bit & 7};
 }
 
+struct hashed_file {
+    uintptr_t string;
+    uint32_t hash;
+};
+
 /* The text, since a new name can lie where a freed one did. */
 static uint32_t hash_of(uintptr_t string)
 {
@@ -99,34 +107,78 @@ static int offset_in(uintptr_t frame, uintptr_t code)
     return (int)(FIELD(uintptr_t, frame, layout.frame_position) - start);
 }
 
-unsigned python_capture(struct python_position *positions, unsigned most)
+/* Tells a new code object at a reused address. */
+static uint32_t check_of(uintptr_t code, struct hashed_file *last)
+{
+    uintptr_t file = FIELD(uintptr_t, code, layout.code_file);
+    if (file != last->string)
+        *last = (struct hashed_file){file, hash_of(file)};
+    return last->hash + (uint32_t)FIELD(uintptr_t, code, layout.code_name) +
+           FIELD(uint32_t, code, layout.code_first_line);
+}
+
+static uintptr_t code_of(uintptr_t frame)
+{
+    return FIELD(uintptr_t, frame, layout.frame_code) & ~(uintptr_t)REFERENCE_TAGS;
+}
+
+/* Passes over the frames that mark a call from C. */
+static uintptr_t real_frame_from(uintptr_t frame)
+{
+    while (frame && layout.frame_owner &&
+           FIELD(char, frame, layout.frame_owner) > layout.last_real_owner)
+        frame = FIELD(uintptr_t, frame, layout.frame_back);
+    return frame;
+}
+
+static uintptr_t caller_of(uintptr_t frame)
+{
+    return real_frame_from(FIELD(uintptr_t, frame, layout.frame_back));
+}
+
+static uintptr_t innermost_frame(void)
 {
     /* During finalization other threads' states are freed under them. */
     const void *thread = layout.version && is_initialized() ? this_thread_state() : NULL;
-    if (!thread)
-        return 0;
-    uintptr_t frame = FIELD(uintptr_t, thread, layout.thread_frame), last_file = 0;
+    uintptr_t frame = thread ? FIELD(uintptr_t, thread, layout.thread_frame) : 0;
     if (frame && layout.cframe_frame >= 0)
         frame = FIELD(uintptr_t, frame, layout.cframe_frame);
+    return real_frame_from(frame);
+}
+
+unsigned python_capture(struct python_position *positions, unsigned most)
+{
+    struct hashed_file last = {0};
     unsigned count = 0;
-    for (uint32_t file_hash = 0; frame && count < most;
-         frame = FIELD(uintptr_t, frame, layout.frame_back)) {
-        if (layout.frame_owner && FIELD(char, frame, layout.frame_owner) > layout.last_real_owner)
-            continue;
-        uintptr_t code = FIELD(uintptr_t, frame, layout.frame_code) & ~(uintptr_t)REFERENCE_TAGS;
+    for (uintptr_t frame = innermost_frame(); frame && count < most; frame = caller_of(frame)) {
+        uintptr_t code = code_of(frame);
         int offset = offset_in(frame, code);
         /* One that has not begun, or the interpreter's own shim around __init__. */
         if (layout.code_first_traceable &&
             offset < CODE_UNIT * FIELD(int, code, layout.code_first_traceable))
             continue;
-        uintptr_t file = FIELD(uintptr_t, code, layout.code_file);
-        file_hash = file == last_file ? file_hash : hash_of(file);
-        last_file = file;
-        uintptr_t check = file_hash + FIELD(uintptr_t, code, layout.code_name) +
-                          (uintptr_t)FIELD(int, code, layout.code_first_line);
+        uintptr_t check = check_of(code, &last);
         positions[count++] = (struct python_position){code, check << 32 | (uint32_t)offset};
     }
     return count;
+}
+
+/* Its cost is in cache misses, and a code object's serial number takes one where its names take
+ * four. Each captured frame may have a shim above it. */
+uint64_t python_fingerprint(unsigned most)
+{
+    struct hashed_file last = {0};
+    uint64_t print = 0;
+    unsigned left = 2 * most;
+    for (uintptr_t frame = innermost_frame(); frame && left--; frame = caller_of(frame)) {
+        uintptr_t code = code_of(frame);
+        uint64_t serial = layout.code_serial ? FIELD(uint32_t, code, layout.code_serial) : 0;
+        uintptr_t position = layout.position_unit ? FIELD(uint32_t, frame, layout.frame_position)
+                                                  : FIELD(uintptr_t, frame, layout.frame_position);
+        print = hash_extend(hash_extend(print, code),
+                            position + ((serial ? serial : check_of(code, &last)) << 32));
+    }
+    return print;
 }
 
 static int read_signed_varint(const uint8_t *byte)

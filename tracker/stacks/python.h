@@ -25,6 +25,10 @@ bool python_is_attached(void);
 /* Fills positions, innermost first, and returns how many. */
 unsigned python_capture(struct python_position *positions, unsigned most);
 
+/* A 64-bit hash that stands for what python_capture would give, and costs less. 0 with no frames.
+ */
+uint64_t python_fingerprint(unsigned most);
+
 /* Copies out the names of a position that is still on this thread's stack. The caller frees them,
  * also after false, which means that host memory is out. */
 bool python_describe(const struct python_position *position, struct python_frame *frame);

@@ -60,7 +60,10 @@ static struct stack *create(const struct raw_stack *capture)
 static struct stack *find_or_add(const struct raw_stack *capture, struct stack *fresh)
 {
     struct stack *stack;
-    unsigned hash = hash_word(stack_hash(capture->key, capture->key_bytes / sizeof *capture->key));
+    uint64_t mixed = 0;
+    for (size_t i = 0; i < capture->key_bytes / sizeof *capture->key; i++)
+        mixed = hash_extend(mixed, capture->key[i]);
+    unsigned hash = (unsigned)mixed;
     pthread_mutex_lock(&table_lock);
     HASH_FIND_BYHASHVALUE(hh, table, capture->key, capture->key_bytes, hash, stack);
     if (!stack && fresh) {

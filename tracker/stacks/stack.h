@@ -55,14 +55,6 @@ static inline const struct python_position *positions_of(const struct stack *sta
     return (const void *)&stack->addresses[stack->native_depth];
 }
 
-static inline uint64_t stack_hash(const uintptr_t *words, size_t count)
-{
-    uint64_t mixed = 0;
-    for (size_t i = 0; i < count; i++)
-        mixed = (mixed << 13 | mixed >> 51) + words[i];
-    return mixed;
-}
-
 size_t stack_count(void);
 
 /* stack may be NULL. */

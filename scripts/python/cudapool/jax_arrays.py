@@ -29,5 +29,7 @@ def print_holders() -> None:
         held[_place(array, jax.__path__[0] + "/")] += array.nbytes
     total = sum(held.values())
     rows = [(f"{n / (total or 1):.1%}", size(n), place) for place, n in held.most_common(_ROWS)]
-    heading = f"cudapool: JAX ran out of memory with {size(total)} in {counted(len(arrays), 'array')}"
+    heading = (
+        f"cudapool: JAX ran out of memory with {size(total)} in {counted(len(arrays), 'array')}"
+    )
     print(heading, *table(">><", rows), sep="\n", file=sys.stderr)

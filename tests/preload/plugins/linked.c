@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 int plugin_allocate(size_t size), plugin_allocate_by_lookup(size_t size);
+int plugin_allocate_nameless(size_t size);
 int plugin_reset(void), plugin_begin_capture(CUstream stream);
 void *plugin_load(const char *name, int mode);
 
@@ -17,6 +18,18 @@ int plugin_allocate(size_t size)
 {
     CUdeviceptr block;
     return start() ? -1 : (int)cuMemAlloc(&block, size);
+}
+
+/* Not exported, so that stripping takes its name away. */
+__attribute__((noinline)) static int allocate_locally(size_t size)
+{
+    CUdeviceptr block;
+    return cuMemAlloc(&block, size) != CUDA_SUCCESS;
+}
+
+int plugin_allocate_nameless(size_t size)
+{
+    return start() || allocate_locally(size) ? -1 : 0;
 }
 
 int plugin_allocate_by_lookup(size_t size)
