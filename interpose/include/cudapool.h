@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define CUDAPOOL_VERSION "0.1.0"
+#define CUDAPOOL_VERSION "0.2.0"
 
 #ifdef __cplusplus
 extern "C" {

@@ -1,5 +1,5 @@
-/* A small solver with two common faults: it allocates in its loop, and it leaks. It uses the driver
- * API, so that it builds without nvcc and also runs on the simulated driver. */
+/* A small solver with common faults: it allocates in its loop, it leaks, and its history only
+ * grows. It uses the driver API, so that it builds without nvcc and runs on the simulator too. */
 #include <cuda.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -33,7 +33,7 @@ static void save_checkpoint(CUdeviceptr mesh)
 int main(int argc, char **argv)
 {
     CUcontext context;
-    CUdeviceptr mesh;
+    CUdeviceptr mesh, history[100];
     check(cuInit(0));
     check(cuDevicePrimaryCtxRetain(&context, 0));
     check(cuCtxSetCurrent(context));
@@ -44,7 +44,11 @@ int main(int argc, char **argv)
         solve_step(mesh);
         if (step % 300 == 0)
             save_checkpoint(mesh);
+        if (step % 10 == 0)
+            check(cuMemAlloc(&history[step / 10 - 1], 2 * MIB));
     }
+    for (int i = 0; i < 100; i++)
+        check(cuMemFree(history[i]));
     check(cuMemFree(mesh));
     return 0;
 }

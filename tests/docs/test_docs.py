@@ -20,7 +20,8 @@ def anchors(page):
 
 def without_run_details(report):
     """The simulator's context is smaller than a GPU's, which also reorders the parts."""
-    return re.sub(r"\(pid \d+\)|as an estimate: .*|in all .*(\n .*)*", "", report)
+    timed = r"as an estimate: .*|[\d.]+ .iB a second|\n +\d+ x .* main +leaky.c:48"
+    return re.sub(rf"\(pid \d+\)|in all .*(\n .*)*|{timed}", "", report)
 
 
 def without_figures(text):
