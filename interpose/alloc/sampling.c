@@ -246,11 +246,16 @@ void sampling_end(void)
 
 /* ---- Gauges ---- */
 
-struct gauge gauge_start(const struct context *context)
+struct gauge gauge_start_always(const struct context *context)
 {
     struct gauge gauge = {.device = context ? context->device : 0};
-    gauge.is_valid = context && has_time() && sample(gauge.device, true, true, &gauge.remainder);
+    gauge.is_valid = context && sample(gauge.device, true, true, &gauge.remainder);
     return gauge;
+}
+
+struct gauge gauge_start(const struct context *context)
+{
+    return gauge_start_always(context && has_time() ? context : NULL);
 }
 
 bool gauge_stop(const struct gauge *gauge, int64_t *bytes)

@@ -14,6 +14,9 @@ struct gauge {
 /* Does nothing if context is NULL, or if sampling has taken its share of the time. */
 struct gauge gauge_start(const struct context *context);
 
+/* Whatever the time taken, for a rare call that can take gigabytes. */
+struct gauge gauge_start_always(const struct context *context);
+
 /* The memory that has come since, and has no other explanation. False if that is not known. */
 bool gauge_stop(const struct gauge *gauge, int64_t *bytes);
 

@@ -46,14 +46,10 @@ static void attribute(struct context *context, uint64_t handle, int64_t bytes, b
     bool has_limit = driver.cuCtxGetLimit(&stack_limit, CU_LIMIT_STACK_SIZE) == CUDA_SUCCESS;
     struct stack *stack = stack_capture();
     state_lock();
-    int64_t heap_bytes = (int64_t)context->awaited_heap_bytes;
-    if (heap_bytes && bytes >= heap_bytes) {
-        object_explain(object_of_context(context, KIND_HEAP, stack), heap_bytes);
-        context->awaited_heap_bytes = 0;
-        bytes -= heap_bytes;
-    }
+    bytes -= objects_claim_heap(context, bytes);
     struct block *owner = object_under(object_key(KIND_MODULE, handle)) ?: object_under(object_key(KIND_GRAPH, handle)) ?: alias_find(handle);
-    if (has_limit && stack_limit != context->stack_limit) {
+    bool is_for_stacks = has_limit && stack_limit != context->stack_limit;
+    if (is_for_stacks) {
         context->stack_limit = stack_limit;
         owner = object_of_context(context, KIND_STACKS, stack);
         /* Stacks below the default come out of what the context began with. */
@@ -68,12 +64,15 @@ static void attribute(struct context *context, uint64_t handle, int64_t bytes, b
     state_unlock();
     if (is_measured)
         sample_again(context->device);
+    else if (is_for_stacks) /* or the next unmeasured call would be given them */
+        sample_device(context->device);
 }
 
+/* With no handle, the call sets a limit. */
 static CUresult call_measured(struct call *call, uint64_t handle)
 {
     struct context *context = process_is_tracked ? context_owner(context_current()) : NULL;
-    struct gauge gauge = gauge_start(context);
+    struct gauge gauge = handle ? gauge_start(context) : gauge_start_always(context);
     CUresult result = call_retrying(call);
     int64_t bytes;
     bool is_measured = gauge_stop(&gauge, &bytes);

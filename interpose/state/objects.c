@@ -117,8 +117,21 @@ void object_guess(struct block *object, int64_t bytes)
     object_defer(object);
 }
 
+int64_t objects_claim_heap(struct context *context, int64_t new_bytes)
+{
+    int64_t heap_bytes = (int64_t)context->awaited_heap_bytes;
+    if (heap_bytes <= 0 || new_bytes < heap_bytes)
+        return 0;
+    object_explain(object_of_context(context, KIND_HEAP, &stack_none), heap_bytes);
+    context->awaited_heap_bytes = 0;
+    return heap_bytes;
+}
+
 void objects_settle(int device, int64_t bytes)
 {
+    for (struct context *context = state.contexts; context; context = context->next)
+        if (context->device == device && context->handle)
+            bytes -= objects_claim_heap(context, bytes);
     /* What is too much was guessed, and not always for the latest object or its site. */
     struct block *object = NULL;
     for (int left = MAX_CORRECTED;

@@ -33,6 +33,9 @@ LOCKED void object_defer(const struct block *object);
 LOCKED void object_guess(struct block *object, int64_t bytes); /* with a size until then */
 LOCKED void objects_settle(int device, int64_t bytes);
 
+/* Returns the part of some new memory that is the kernel heap, if one is due and fits. */
+LOCKED int64_t objects_claim_heap(struct context *context, int64_t new_bytes);
+
 /* The context's one record of this kind, made under stack if there is none. May be NULL. */
 LOCKED struct block *object_of_context(struct context *context, enum kind kind,
                                        struct stack *stack);

@@ -124,6 +124,18 @@ class Footprint(VerdictCase):
         part = row_of(row["parts"], name="kernel_stacks", bytes=256 * MIB, estimated=True)
         self.assert_at(part["stack"][0], SOURCE, "@launch")
 
+    def test_stacks_and_heap_keep_their_lines_once_sampling_has_used_its_time(self):
+        for scenario, name, size, marker in (
+            (["large_stacks", "1K"], "kernel_stacks", 512 * MIB, "@limit"),
+            (["stacks_at_launch"], "kernel_stacks", 256 * MIB, "@launch"),
+            (["stacks_at_launch"], "kernel_heap", 64 * MIB, "@heap"),
+        ):
+            with self.subTest(marker):
+                (row,) = self.scenario(*scenario, env={"CUDASIM_NVML": "slow"}).report["footprint"]
+                part = row_of(row["parts"], name=name)
+                self.assertAlmostEqual(part["bytes"], size, delta=2 * MIB)  # an unmeasured module
+                self.assert_at(part["stack"][0], SOURCE, marker)
+
     def test_says_what_the_total_rests_on(self):
         for setting, basis in ("", "nvml"), ("container", "nvml_other_pid"), ("broken", "parts"):
             with self.subTest(basis):

@@ -11,7 +11,8 @@
  *   CUDASIM_FAIL_CODE        the CUresult of that call (999)
  *   CUDASIM_DELAY_SEED       unless 0, seeds delays at the entry and exit of calls, to widen races
  *   CUDASIM_RUNTIME_BYPASS   1 makes the stand-in runtime use cudasim_private_lookup
- *   CUDASIM_NVML             broken makes NVML fail to start; container gives it other pids
+ *   CUDASIM_NVML             broken makes NVML fail to start; container gives it other pids;
+ *                            slow makes it take 80 ms to list the processes
  *
  * Device memory is host memory, so a test may read and write it directly.
  *

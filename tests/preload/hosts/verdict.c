@@ -192,8 +192,10 @@ SCENARIO(handles)
 SCENARIO(large_stacks)
 {
     CUdeviceptr block;
+    CUmodule module;
     start();
     MUST(cuCtxSetLimit(CU_LIMIT_STACK_SIZE, 8 * KIB)); /* @limit */
+    MUST(cuModuleLoadData(&module, "code"));
     show("result", cuMemAlloc(&block, number_in(arguments[0])));
     show("process_bytes", (long long)cudasim_process_bytes(0));
 }
@@ -203,10 +205,12 @@ SCENARIO(stacks_at_launch)
     CUmodule module;
     CUfunction function;
     start();
+    MUST(cuCtxSetLimit(CU_LIMIT_MALLOC_HEAP_SIZE, 64 * MIB)); /* @heap */
     MUST(cuModuleLoadData(&module, "code"));
     MUST(cuModuleGetFunction(&function, module, "large_stack"));
     void *parameters[] = {&scratch};
     MUST(cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, 0, parameters, NULL)); /* @launch */
+    MUST(cuModuleLoadData(&module, "more code"));
     MUST(cuMemFree(scratch));
 }
 

@@ -72,8 +72,8 @@ static void end(CUcontext context)
     if (!context->alive)
         return;
     if (context->root == context)
-        sim_device_refund(context->device,
-                          CUDASIM_CONTEXT_BYTES + context->stack_bytes + context->stream_bytes);
+        sim_device_refund(context->device, CUDASIM_CONTEXT_BYTES + context->stack_bytes +
+                                               context->heap_bytes + context->stream_bytes);
     for (CUcontext other = contexts; other < contexts + MAX_CONTEXTS; other++) {
         other->visitors &= ~bit_of(context);
         if (other->alive && (other == context || other->root == context)) {
@@ -392,6 +392,10 @@ CUresult cuCtxGetLimit(size_t *value, CUlimit limit)
 CUresult cuCtxSetLimit(CUlimit limit, size_t value)
 {
     SIM_ENTER(SIM_HEALTHY);
+    if (limit == CU_LIMIT_MALLOC_HEAP_SIZE) {
+        sim_current()->root->heap_limit = value;
+        return CUDA_SUCCESS;
+    }
     if (limit != CU_LIMIT_STACK_SIZE)
         return CUDA_ERROR_UNSUPPORTED_LIMIT;
     SIM_REQUIRE(value <= (size_t)512 << 10);

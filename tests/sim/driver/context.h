@@ -19,7 +19,8 @@ struct CUctx_st {
     int frees_waiting;  /* a capture cannot begin meanwhile */
     size_t stack_bytes; /* device memory held for kernel stacks */
     size_t stack_limit;
-    size_t streams, stream_bytes; /* the memory stays when streams go */
+    size_t heap_limit, heap_bytes; /* the heap is taken by the next launch */
+    size_t streams, stream_bytes;  /* the memory stays when streams go */
     CUstream legacy_stream;
     CUstream barrier_stream;
 };

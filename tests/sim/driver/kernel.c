@@ -84,6 +84,11 @@ CUresult sim_kernel_launch(CUfunction function, CUstream stream, void **paramete
         work.gate = work.arguments[4];
     }
     SIM_TRY(sim_context_reserve_stack(stream->object.owner, function->stack_bytes));
+    CUcontext root = stream->object.owner->root;
+    if (root->heap_limit && !root->heap_bytes) {
+        SIM_TRY(sim_device_charge(root->device, root->heap_limit));
+        root->heap_bytes = root->heap_limit;
+    }
     return sim_stream_submit(stream, &work);
 }
 

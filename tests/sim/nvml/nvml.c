@@ -25,11 +25,13 @@ int nvmlDeviceGetMemoryInfo(void *handle, unsigned long long memory[3]);
 int nvmlDeviceGetMemoryInfo_v2(void *handle, unsigned long long memory[5]);
 
 static char devices[16];
+static _Atomic bool is_slow;
 static _Atomic bool in_container; /* each GPU starts NVML again, while another is sampled */
 
 int nvmlInit_v2(void)
 {
     const char *setting = getenv("CUDASIM_NVML");
+    is_slow = setting && !strcmp(setting, "slow");
     in_container = setting && !strcmp(setting, "container");
     return setting && !strcmp(setting, "broken") ? NO_DRIVER : 0;
 }
@@ -46,6 +48,8 @@ int nvmlDeviceGetComputeRunningProcesses_v3(void *handle, unsigned *count, struc
     unsigned room = *count;
     if (room < 2)
         return TOO_SMALL;
+    if (is_slow)
+        usleep(80000);
     size_t bytes = cudasim_process_bytes((int)((char *)handle - devices));
     /* In a container, the neighbour's number on the host can be our own inside it. */
     list[0] =
