@@ -142,6 +142,14 @@ LOCKED static bool is_quiet(int number)
     return !device->limit.reserved_bytes && !device->group.releasing && !state.teardowns;
 }
 
+LOCKED static bool has_context(int number)
+{
+    const struct context *context = state.contexts;
+    while (context && !(context->handle && context->device == number))
+        context = context->next;
+    return context;
+}
+
 LOCKED static void publish(int number, struct footprint footprint)
 {
     struct device *device = &state.devices[number];
@@ -152,6 +160,9 @@ LOCKED static void publish(int number, struct footprint footprint)
         /* The driver counts an import here once its owner has freed it. */
         footprint.parts[PART_IMPORTS] = object_bytes(number, KIND_IMPORT);
     }
+    /* Objects that an exit handler ended with their context are still listed, and hold nothing. */
+    if (has_ended && !has_context(number))
+        bytes = footprint.parts[PART_BLOCKS] + footprint.parts[PART_POOL];
     footprint_balance(&footprint, bytes);
     device->latest = footprint;
     if (bytes >= device->peak.bytes)

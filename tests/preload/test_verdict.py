@@ -119,6 +119,10 @@ class Footprint(VerdictCase):
         (row,) = self.scenario("objects", "module", 40, "reset").report["footprint"]
         self.assertEqual((parts(row)["modules"], row["end"]["driver_bytes"]), (80 * MIB, 0))
 
+    def test_nothing_is_held_once_an_exit_handler_has_ended_the_context(self):
+        (row,) = self.scenario("context_ended_at_exit").report["footprint"]
+        self.assertEqual((parts(row)["modules"], row["end"]["driver_bytes"]), (2 * MIB, 0))
+
     def test_stacks_that_a_launch_grew(self):
         (row,) = self.scenario("stacks_at_launch").report["footprint"]
         part = row_of(row["parts"], name="kernel_stacks", bytes=256 * MIB, estimated=True)

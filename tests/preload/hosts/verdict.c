@@ -214,6 +214,20 @@ SCENARIO(stacks_at_launch)
     MUST(cuMemFree(scratch));
 }
 
+static void reset_device(void)
+{
+    MUST(cuDevicePrimaryCtxReset(0));
+}
+
+SCENARIO(context_ended_at_exit)
+{
+    CUmodule module;
+    MUST(cuInit(0)); /* so that the handler runs while the driver is up */
+    MUST(atexit(reset_device));
+    start();
+    MUST(cuModuleLoadData(&module, "code"));
+}
+
 /* ---- Growth ---- */
 
 enum { ROUNDS = 200 };
