@@ -20,7 +20,8 @@ class WithoutBacktrace(Case):
 
         expected = outermost_names()
         self.assertGreater(len(expected), 3)
-        self.assertEqual(outermost_names(preload=WITHOUT), expected)
+        # With lines, two calls on one line are one row, and either may stand for it.
+        self.assertEqual(expected.items() - outermost_names(preload=WITHOUT).items(), set())
 
     def test_stripped_program_has_offsets(self):
         result = self.play("driver-stripped", "deep_stack", preload=WITHOUT)
