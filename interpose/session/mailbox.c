@@ -112,8 +112,10 @@ static bool receive(struct letter *letter)
 
 bool mailbox_wait(uint64_t timeout_ms, struct letter *letter)
 {
-    if (!mailbox_open()) {
-        thread_nap(1000 * (long)(timeout_ms < BLIND_WAIT_MS ? timeout_ms : BLIND_WAIT_MS));
+    if (!descriptor_is_open(&own_socket)) {
+        /* Not at once: a program that closes descriptors counts on getting their numbers back. */
+        thread_nap(1000L * BLIND_WAIT_MS);
+        mailbox_open();
         return false;
     }
     /* Unlike poll, a receive holds on to its socket, and can be woken after the program has closed
