@@ -9,7 +9,8 @@ from .browser import Browser, needs_chromium
 from .samples import MIB
 from .support import CommandTest
 
-REPORT = harness.ROOT / "tests" / "released" / "0.1.0" / "report.json"
+RELEASED = harness.ROOT / "tests" / "released"
+REPORT, SECOND_REPORT = (RELEASED / version / "report.json" for version in ("0.1.0", "0.2.0"))
 
 
 class FirstRelease(CommandTest):
@@ -42,3 +43,31 @@ class FirstRelease(CommandTest):
         page.open(self.folder / "page.html")
         self.assertEqual(page.problems(), [])
         self.assertEqual(page.texts("h1"), ["2 blocks leaked, 6.00 MiB; 1 error"])
+
+
+class SecondRelease(CommandTest):
+    @schema.needs_jsonschema
+    def test_meets_the_schema(self):
+        self.assertEqual(schema.violations(json.loads(SECOND_REPORT.read_text("utf-8"))), [])
+
+    def test_diff_from_the_first(self):
+        text = self.cudapool("diff", REPORT, SECOND_REPORT).stdout
+        self.assertRegex(text, r"\+42\.0 MiB .* save_checkpoint solver\.c:100")
+
+    def test_merge_keeps_growth_and_the_footprint(self):
+        text = self.output("merge", SECOND_REPORT)
+        self.assertIn("1 leaked, 48.0 MiB in all; 1 kept growing, by 48.0 MiB in all", text)
+        self.assert_row(text, "GPU footprint", *["530 MiB"] * 3)
+
+    def test_folded_stacks(self):
+        folded = self.output("export", SECOND_REPORT, "--sites", "leaks")
+        self.assertRegex(folded, rf"\A[^\n]*;save_checkpoint[^\n]* {48 * MIB}\n\Z")
+
+    @needs_chromium
+    def test_page(self):
+        page = Browser()
+        self.addCleanup(page.close)
+        self.output("html", SECOND_REPORT, "-o", "page.html")
+        page.open(self.folder / "page.html")
+        self.assertEqual(page.problems(), [])
+        self.assertIn("16 blocks leaked, 48.0 MiB; 1 site kept growing", page.texts("h1")[0])

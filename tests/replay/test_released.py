@@ -4,11 +4,16 @@ from tests import harness
 
 from .support import MIB, ReplayTest
 
-TRACE = harness.ROOT / "tests" / "released" / "0.1.0" / "trace.csv"
+RELEASED = harness.ROOT / "tests" / "released"
+# Allocations, and MiB at the peak and never freed.
+FIGURES = {"0.1.0": (48, 299.25, 6), "0.2.0": (374, 437, 48)}
 
 
-class FirstRelease(ReplayTest):
+class Released(ReplayTest):
     def test_every_row_is_played(self):
-        found = self.figures_of(TRACE.read_bytes())
-        self.assertEqual(found["Hit rate"][1], 48)
-        self.assertEqual((found["Peak requested"], found["Never freed"]), (299.25 * MIB, 6 * MIB))
+        for version, (allocations, peak, left) in FIGURES.items():
+            with self.subTest(version):
+                found = self.figures_of((RELEASED / version / "trace.csv").read_bytes())
+                self.assertEqual(found["Hit rate"][1], allocations)
+                self.assertEqual(found["Peak requested"], peak * MIB)
+                self.assertEqual(found["Never freed"], left * MIB)
