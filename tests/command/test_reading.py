@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import random
+from concurrent.futures import ProcessPoolExecutor
 from unittest import mock
 
 # The fuzzers call the command in this process: starting Python for each case takes too long.
@@ -34,6 +35,25 @@ def odd_documents():
     for path in samples.one_path_of_each_shape(document):
         for value in ODD_VALUES:
             yield samples.changed(document, path, value)
+
+
+def on_every_core(function, cases):
+    with ProcessPoolExecutor() as pool:
+        return list(pool.map(function, cases, chunksize=32))
+
+
+def meets_schema(document):
+    return schema.Draft202012Validator(schema.load()).is_valid(document)
+
+
+def check_alone(data):
+    """In a folder of its own."""
+    case = Fuzz()
+    case.setUp()
+    try:
+        return case.check(data)
+    finally:
+        case.doCleanups()
 
 
 def is_read(data):
@@ -171,11 +191,11 @@ class Schema(CommandTest):
         self.assertTrue(validator.is_valid({**samples.full_report(), "later": 1}))
 
     def test_rules_out_all_that_the_command_refuses(self):
-        validator = schema.Draft202012Validator(schema.load())
         refused = [each for each in odd_documents() if not is_read(json.dumps(each).encode())]
         self.assertGreater(len(refused), 1000)
-        for document in random.Random(1).sample(refused, min(FUZZ_ROUNDS, len(refused))):
-            self.assertFalse(validator.is_valid(document), document)
+        chosen = random.Random(1).sample(refused, min(FUZZ_ROUNDS, len(refused)))
+        for document, is_valid in zip(chosen, on_every_core(meets_schema, chosen)):
+            self.assertFalse(is_valid, document)
 
 
 class Fuzz(CommandTest):
@@ -213,8 +233,8 @@ class Fuzz(CommandTest):
         self.assertEqual([end for end in range(len(GOOD)) if is_read(GOOD[:end])], [])
 
     def test_every_key_with_every_odd_value(self):
-        outcomes = {self.check(json.dumps(each).encode()) for each in odd_documents()}
-        self.assertEqual(outcomes, {True, False})
+        cases = [json.dumps(each).encode() for each in odd_documents()]
+        self.assertEqual(set(on_every_core(check_alone, cases)), {True, False})
 
     def test_damaged_bytes(self):
         chance = random.Random(1)
