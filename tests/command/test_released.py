@@ -13,7 +13,17 @@ RELEASED = harness.ROOT / "tests" / "released"
 REPORT, SECOND_REPORT = (RELEASED / version / "report.json" for version in ("0.1.0", "0.2.0"))
 
 
-class FirstRelease(CommandTest):
+class ReleaseTest(CommandTest):
+    def open_page(self, report):
+        page = Browser()
+        self.addCleanup(page.close)
+        self.output("html", report, "-o", "page.html")
+        page.open(self.folder / "page.html")
+        self.assertEqual(page.problems(), [])
+        return page
+
+
+class FirstRelease(ReleaseTest):
     @schema.needs_jsonschema
     def test_meets_the_schema(self):
         self.assertEqual(schema.violations(json.loads(REPORT.read_text("utf-8"))), [])
@@ -37,21 +47,17 @@ class FirstRelease(CommandTest):
 
     @needs_chromium
     def test_page(self):
-        page = Browser()
-        self.addCleanup(page.close)
-        self.output("html", REPORT, "-o", "page.html")
-        page.open(self.folder / "page.html")
-        self.assertEqual(page.problems(), [])
+        page = self.open_page(REPORT)
         self.assertEqual(page.texts("h1"), ["2 blocks leaked, 6.00 MiB; 1 error"])
 
 
-class SecondRelease(CommandTest):
+class SecondRelease(ReleaseTest):
     @schema.needs_jsonschema
     def test_meets_the_schema(self):
         self.assertEqual(schema.violations(json.loads(SECOND_REPORT.read_text("utf-8"))), [])
 
     def test_diff_from_the_first(self):
-        text = self.cudapool("diff", REPORT, SECOND_REPORT).stdout
+        text = self.output("diff", REPORT, SECOND_REPORT, status=1)
         self.assertRegex(text, r"\+42\.0 MiB .* save_checkpoint solver\.c:100")
 
     def test_merge_keeps_growth_and_the_footprint(self):
@@ -65,9 +71,5 @@ class SecondRelease(CommandTest):
 
     @needs_chromium
     def test_page(self):
-        page = Browser()
-        self.addCleanup(page.close)
-        self.output("html", SECOND_REPORT, "-o", "page.html")
-        page.open(self.folder / "page.html")
-        self.assertEqual(page.problems(), [])
+        page = self.open_page(SECOND_REPORT)
         self.assertIn("16 blocks leaked, 48.0 MiB; 1 site kept growing", page.texts("h1")[0])

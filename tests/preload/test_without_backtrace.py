@@ -18,10 +18,11 @@ class WithoutBacktrace(Case):
             leaks = self.play("driver", "alternating_routes", 4, 80, **options).report["leaks"]
             return {f["offset"]: f["function"] for leak in leaks for f in leak["stack"]}
 
-        expected = outermost_names()
+        expected, found = outermost_names(), outermost_names(preload=WITHOUT)
         self.assertGreater(len(expected), 3)
         # With lines, two calls on one line are one row, and either may stand for it.
-        self.assertEqual(expected.items() - outermost_names(preload=WITHOUT).items(), set())
+        self.assertEqual(expected.items() - found.items(), set())
+        self.assertEqual(set(found.values()), set(expected.values()))
 
     def test_stripped_program_has_offsets(self):
         result = self.play("driver-stripped", "deep_stack", preload=WITHOUT)
