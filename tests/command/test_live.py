@@ -9,6 +9,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 import unittest
 from pathlib import Path
 
@@ -118,6 +119,18 @@ class Live(CommandTest):
         self.service.kill()
         self.assertIsNone(address_of(self.pid))
         self.assert_refused(self.cudapool("report", self.pid), "no such process")
+
+    def test_a_closed_socket_is_reopened_but_not_at_once(self):
+        def has_socket():
+            return any(path.is_socket() for path in Path(f"/proc/{self.pid}/fd").iterdir())
+
+        self.assertTrue(has_socket())
+        before_closing = time.monotonic()
+        self.service.do("close_all", "device 100M")
+        eventually(has_socket, "it had a socket again")
+        # The program gets the freed numbers first. A slow machine cannot break a lower bound.
+        self.assertGreaterEqual(time.monotonic() - before_closing, 0.9)
+        eventually(lambda: "300 MiB" in self.cudapool("report", self.pid).stdout, "it answered")
 
     def test_a_process_without_the_library(self):
         with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as plain:
