@@ -33,13 +33,14 @@ struct chunk {
 /* The caller's lock guards this. */
 static struct chunk *newest;
 
-/* The thread that has set is_draining owns these. */
+/* The thread with this ID owns what follows. */
+static atomic_int drainer;
 static struct output output;
 static struct stat identity;
 static struct chunk *oldest;
 
 static struct chunk *_Atomic spare;
-static atomic_bool is_draining, is_due, is_stalled, is_closed;
+static atomic_bool is_due, is_stalled, is_closed;
 static atomic_bool must_wait[THREAD_SLOTS];
 static atomic_uint full_chunks;
 static atomic_int failure, stall_ms;
@@ -141,9 +142,17 @@ static int write_oldest(int patience_ms)
     return 0;
 }
 
+/* Returns 0, or the thread that is draining already. */
+static int claim_drain(void)
+{
+    int other = 0;
+    atomic_compare_exchange_strong(&drainer, &other, (int)syscall(SYS_gettid));
+    return other;
+}
+
 static void write_full_chunks(void)
 {
-    if (atomic_exchange(&is_draining, true))
+    if (claim_drain())
         return;
     is_due = false;
     int error = failure;
@@ -151,7 +160,7 @@ static void write_full_chunks(void)
         error = write_oldest(0);
     if (error != EAGAIN)
         failure = error;
-    is_draining = false;
+    drainer = 0;
 }
 
 static void nap(void)
@@ -208,13 +217,14 @@ static uint64_t count_unwritten_rows(void)
     return count;
 }
 
-int trace_close(int patience_ms, bool is_alone, uint64_t *lost_rows)
+int trace_close(int patience_ms, bool (*has_stopped)(int thread), uint64_t *lost_rows)
 {
     is_closed = true;
     *lost_rows = 0;
     int error = 0;
-    for (int waited_ms = 0; atomic_exchange(&is_draining, true); waited_ms++, nap()) {
-        if (is_alone) {
+    for (int waited_ms = 0, other; (other = claim_drain()); waited_ms++, nap()) {
+        /* It may have let go just before it stopped. */
+        if (has_stopped(other) && drainer == other) {
             error = take_over();
             break;
         }

@@ -28,6 +28,6 @@ void trace_write(int thread, const struct trace_event *event);
  * the reader takes them waits here, unless the reader has stalled. */
 void trace_drain(void);
 
-/* Call it once, without the lock. is_alone says that no other thread will run again. Returns 0 or
- * an errno, and how many rows are missing from the trace's end. */
-int trace_close(int patience_ms, bool is_alone, uint64_t *lost_rows);
+/* Call it once, without the lock. It takes over from a thread that has stopped for good in a write.
+ * Returns 0 or an errno, and how many rows are missing from the trace's end. */
+int trace_close(int patience_ms, bool (*has_stopped)(int thread), uint64_t *lost_rows);

@@ -15,13 +15,30 @@ enum { UNBLOCKABLE_SIGNAL = 33, KERNEL_SA_RESTORER = 0x04000000 };
 
 enum { MAX_ROUNDS = 100, ROUND_NS = 1000000 };
 
+/* Each entry lies on the stack of its thread. */
+static struct stopped {
+    int thread;
+    struct stopped *next;
+} * _Atomic stopped;
+
 static atomic_int frozen;
 
 __attribute__((no_sanitize("thread", "address"))) static void stay(void)
 {
+    struct stopped self = {(int)syscall(SYS_gettid), stopped};
+    while (!atomic_compare_exchange_weak(&stopped, &self.next, &self))
+        ;
     frozen++;
     for (;;)
         syscall(SYS_ppoll, NULL, 0, NULL, NULL, 0);
+}
+
+__attribute__((no_sanitize("thread", "address"))) bool freeze_has_stopped(int thread)
+{
+    for (const struct stopped *each = stopped; each; each = each->next)
+        if (each->thread == thread)
+            return true;
+    return false;
 }
 
 static int number_in(const char *digits)
@@ -69,13 +86,13 @@ static bool install_handler(int model)
     return !syscall(SYS_rt_sigaction, UNBLOCKABLE_SIGNAL, &action, NULL, sizeof action.mask);
 }
 
-bool freeze_other_threads(int handled_signal)
+void freeze_other_threads(int handled_signal)
 {
     if (!install_handler(handled_signal))
-        return false;
+        return;
     int folder = open("/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0)
-        return false;
+        return;
     bool are_frozen = false;
     for (int round = 0; !are_frozen && round < MAX_ROUNDS; round++) {
         if (round)
@@ -85,5 +102,4 @@ bool freeze_other_threads(int handled_signal)
         are_frozen = signal_other_threads(folder) <= before;
     }
     close(folder);
-    return are_frozen;
 }

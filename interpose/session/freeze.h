@@ -3,6 +3,8 @@
 
 #include <stdbool.h>
 
-/* Call it once, from the handler of handled_signal. False if some thread may still be running, as
- * when /proc is missing. */
-bool freeze_other_threads(int handled_signal);
+/* Call it once, from the handler of handled_signal. Some threads stop late, as after a slow write,
+ * and some never: io_uring's workers, a main thread that has ended, or all without /proc. */
+void freeze_other_threads(int handled_signal);
+
+bool freeze_has_stopped(int thread);

@@ -46,10 +46,11 @@ static struct {
     struct suppression *suppressions;
 } setup;
 
-static atomic_bool is_reporting, has_written_last;
+static atomic_int reporting_thread;
+static atomic_bool has_written_last;
 
 /* Set by a fatal signal, or an ending as abrupt. */
-static atomic_bool is_dying, is_alone, keeps_lock;
+static atomic_bool is_dying, keeps_lock;
 
 static int reader_patience_ms(void)
 {
@@ -202,14 +203,23 @@ static void run_job(void)
 
 bool reporting_is_busy(void)
 {
-    return is_reporting;
+    return reporting_thread != 0;
 }
 
 static bool lock_reports(void)
 {
     if (this_thread.in_report)
         return false;
-    for (int waited = 0; atomic_exchange(&is_reporting, true); waited++) {
+    for (int waited = 0;; waited++) {
+        int other = 0;
+        if (atomic_compare_exchange_strong(&reporting_thread, &other, thread_id()))
+            break;
+        /* Its report will never finish. */
+        if (freeze_has_stopped(other) &&
+            atomic_compare_exchange_strong(&reporting_thread, &other, thread_id())) {
+            clear_job();
+            break;
+        }
         if (waited == LOCK_PATIENCE_MS)
             return false;
         nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
@@ -242,7 +252,7 @@ static bool with_snapshot(enum ending ending, bool sets_mark,
     job.data = data;
     job.sets_mark = sets_mark;
     call_on_stack(run_job, stack + sizeof stack);
-    is_reporting = false;
+    reporting_thread = 0;
     this_thread.in_report = false;
     pthread_setcancelstate(cancel_state, NULL);
     return true;
@@ -300,12 +310,19 @@ static void write_or_fall_back(const char *pattern, uint64_t number, enum report
     }
 }
 
-static void end_trace(void)
+static bool is_self_or_stopped(int thread)
+{
+    return thread == thread_id() || freeze_has_stopped(thread);
+}
+
+static void end_trace(enum ending ending)
 {
     if (!atomic_exchange(&state.is_tracing, false))
         return;
     uint64_t lost_rows;
-    complain_of_trace(trace_close(reader_patience_ms(), is_alone, &lost_rows));
+    /* A handler may have interrupted this thread's own write, which only a failed exec resumes. */
+    bool (*has_stopped)(int) = ending == ENDED_BY_EXEC ? freeze_has_stopped : is_self_or_stopped;
+    complain_of_trace(trace_close(reader_patience_ms(), has_stopped, &lost_rows));
     if (lost_rows)
         log_warning("the trace lacks its last %s row%s", count_label(lost_rows).text,
                     plural(lost_rows));
@@ -319,12 +336,7 @@ static void stop_the_program(int signal)
         !this_thread.holds_lock && lock_acquire_within(&state_mutex, DYING_STATE_PATIENCE_MS);
     this_thread.holds_lock = true;
     is_dying = true;
-    is_alone = freeze_other_threads(signal);
-    /* Another thread's report will never finish. */
-    if (is_alone && is_reporting && !this_thread.in_report) {
-        clear_job();
-        is_reporting = false;
-    }
+    freeze_other_threads(signal);
 }
 
 static void refresh(void)
@@ -368,7 +380,7 @@ bool reporting_write_all(enum ending ending, int signal)
         log_remember("there is no text report, because the program closed or replaced stderr. "
                      "CUDAPOOL_REPORT can name a file");
     if (ending != ENDED_BY_REQUEST)
-        end_trace();
+        end_trace(ending);
     if (*setup.text || *setup.json || options.leak_exit_code || record_is_kept())
         reporting_with_snapshot(ending, write_all, &outcome);
     return outcome.fails_gate;

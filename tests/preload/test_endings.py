@@ -1,5 +1,6 @@
 """Endings that run no exit handler, series of reports, and files that several hosts name."""
 
+import csv
 import errno
 import os
 import shutil
@@ -9,6 +10,7 @@ import unittest
 
 from tests.preload.support import (
     IN_HANDLER,
+    MIB,
     Case,
     needs_native,
     needs_plain_build,
@@ -87,6 +89,42 @@ class Abrupt(Case):
     @needs_plain_build
     def test_the_request_signal_never_kills(self):
         self.assertEqual(self.end("early_request", SIGNAL="USR1").stderr.count("cudapool:"), 1)
+
+
+class MidWrite(Case):
+    """The process also has a thread that no signal can stop."""
+
+    def end(self, scenario, how, **options):
+        status = -signal.SIGABRT if how == "abort" else 0
+        result = self.play("hosts/mid_write", scenario, how, status=status, **options)
+        self.assertIsNotNone(result.report, result.stderr)
+        self.assertEqual(result.report["warnings"], [])
+        return result
+
+    def assert_whole_trace(self, scenario, how, last_sizes):
+        path = self.folder / "trace.csv"
+        path.unlink(missing_ok=True)
+        self.end(scenario, how, TRACE=path)
+        self.assertEqual(self.files(), ["trace.csv"])
+        rows = csv.DictReader(path.read_text().splitlines())
+        sizes = [int(row["Size"]) for row in rows if row["Action"] == "allocate"]
+        self.assertGreater(path.stat().st_size, 60000)
+        self.assertEqual(sizes, [*range(1, len(sizes) - len(last_sizes) + 1), *last_sizes])
+
+    def test_another_thread_is_writing_the_trace(self):
+        for how in "_exit", "abort":
+            with self.subTest(how):
+                self.assert_whole_trace("beside_the_trace", how, [MIB])
+
+    def test_the_ending_thread_is_writing_the_trace(self):
+        for how in "_exit", "abort", "exit":
+            with self.subTest(how):
+                self.assert_whole_trace("inside_the_trace", how, [])
+
+    def test_another_thread_is_writing_a_report(self):
+        for how in "_exit", "abort":
+            with self.subTest(how):
+                self.assert_leaks(self.end("beside_a_report", how), [MIB])
 
 
 class Series(Case):
