@@ -14,6 +14,12 @@
 /* Sanitizers call the loader before they are ready to run instrumented code. */
 #define EARLY __attribute__((no_sanitize("address", "thread", "undefined")))
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_UNPOISON_MEMORY_REGION(start, size) ((void)0)
+#endif
+
 /* A rule for clang's -Wthread-safety. */
 #ifdef __clang__
 #define LOCK_RULE(...) __attribute__((__VA_ARGS__))

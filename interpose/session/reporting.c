@@ -1,5 +1,6 @@
 #include "interpose/session/reporting.h"
 
+#include "interpose/base/compiler.h"
 #include "interpose/base/coverage.h"
 #include "interpose/base/options.h"
 #include "interpose/base/process.h"
@@ -251,6 +252,7 @@ static bool with_snapshot(enum ending ending, bool sets_mark,
     job.use = use;
     job.data = data;
     job.sets_mark = sets_mark;
+    ASAN_UNPOISON_MEMORY_REGION(stack, sizeof stack); /* a stopped thread leaves its frames */
     call_on_stack(run_job, stack + sizeof stack);
     reporting_thread = 0;
     this_thread.in_report = false;
