@@ -11,8 +11,8 @@ PROGRAM = harness.BUILD / "tests/preload/hosts/service"
 PATIENCE = 120
 
 
-def eventually(condition, what):
-    deadline = time.monotonic() + PATIENCE
+def eventually(condition, what, patience=PATIENCE):
+    deadline = time.monotonic() + patience
     while not (result := condition()):
         if time.monotonic() > deadline:
             raise AssertionError(f"gave up waiting until {what}")
@@ -23,9 +23,13 @@ def eventually(condition, what):
 class Service:
     """An option LIMIT=... sets CUDAPOOL_LIMIT. It is killed when the test ends."""
 
+    simulated = True
+
     def __init__(self, test, *lines, env=None, prefix=(), **options):
         settings = {f"CUDAPOOL_{name}": value for name, value in options.items()}
-        launch = harness.launch_arguments([*prefix, PROGRAM, "serve"], {**settings, **(env or {})})
+        launch = harness.launch_arguments(
+            [*prefix, PROGRAM, "serve"], {**settings, **(env or {})}, simulated=self.simulated
+        )
         self._errors = tempfile.TemporaryFile("a+", errors="replace")  # noqa: SIM115
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self._errors}
         self.process = subprocess.Popen(**launch, **pipes, text=True, bufsize=1)

@@ -14,7 +14,7 @@ GPU_GL_PROGRAM = $(shell $(CC) -E -include EGL/egl.h -include GL/gl.h -xc /dev/n
 	>/dev/null 2>&1 && echo $(B)/gpu/gl_interop)
 
 .PHONY: gpu-tests test-gpu require-gpu
-gpu-tests: $(GPU_PROGRAMS) $(GPU_GL_PROGRAM)
+gpu-tests: $(GPU_PROGRAMS) $(GPU_GL_PROGRAM) $(B)/tests/preload/hosts/service
 
 require-gpu:
 	@$(PYTHON) -m tests.gpu.device

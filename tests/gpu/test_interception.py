@@ -15,6 +15,7 @@ class Thrust(GpuCase):
         # Two leaks, and the keys and temporaries of 20 rounds: no call is counted twice.
         memory = self.entry(run, "memory", kind="device")
         self.assertEqual((memory["allocations"], memory["frees"]), (42, 40))
+        self.assert_explained(run)
 
     def test_thrust_static_runtime(self):
         self.check("")
@@ -64,7 +65,9 @@ class Libraries(GpuCase):
         self.assert_reuse(run, at_least=8)
 
     def test_correct_cublas_is_clean(self):
-        self.assert_clean(self.succeed("cublas"))
+        run = self.succeed("cublas")
+        self.assert_clean(run)
+        self.assert_explained(run)
 
     def test_forgotten_cublas_destroy_is_under_kept(self):
         run = self.succeed("cublas_without_destroy")
@@ -83,3 +86,4 @@ class Libraries(GpuCase):
         self.assert_clean(run)
         # The program makes three allocations; the others are cuFFT's.
         self.assertGreater(self.entry(run, "memory", kind="device")["allocations"], 3)
+        self.assert_explained(run)

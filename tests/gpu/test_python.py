@@ -19,6 +19,7 @@ class Torch(PythonCase):
         run = self.succeed("train")
         self.assert_clean(run)
         self.assertIn("PyTorch", {site["owner"] for site in run.report["kept"]})
+        self.assert_explained(run)
 
     def check_reserved(self, kind, env):
         run = self.succeed("reserve", env)
@@ -80,7 +81,9 @@ class Jax(PythonCase):
         self.assert_leak_count(run, 1)
 
     def test_correct_jax_is_clean(self):
-        self.assert_clean(self.succeed("compute"))
+        run = self.succeed("compute")
+        self.assert_clean(run)
+        self.assert_explained(run)
 
 
 class TwoRuntimes(PythonCase):

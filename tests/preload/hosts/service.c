@@ -65,7 +65,10 @@ static NOINLINE long long handle_requests(const char *count)
     return 0;
 }
 
-/* These two ask the simulator, and so are no call of the program's. */
+/* These two ask the simulator, and so are no call of the program's. The real driver lacks them. */
+#pragma weak cudasim_process_bytes
+#pragma weak cudasim_calls
+
 static long long do_held(const char *unused)
 {
     (void)unused;
