@@ -60,12 +60,43 @@ static void add_leak(struct lists *lists, struct site_row row)
     }
 }
 
-/* ---- Libraries' handles ---- */
-
 static const struct frame *lead_of(const struct site_row *row)
 {
     return row->resolved.frames[resolved_lead(&row->resolved)];
 }
+
+/* ---- Loops ---- */
+
+static struct site_row loop_row(const struct snapshot *snapshot, struct site_copy *site)
+{
+    struct site_row row = row_of(snapshot, site, (struct amount){0});
+    row.origin.scope = NULL;
+    row.repetition = site->repetition;
+    /* Two calls on one line of a library are parts of one handle, and not two rounds. */
+    const struct module *own = row.resolved.count ? lead_of(&row)->module : NULL;
+    for (unsigned i = 0; i < row.resolved.count && row.resolved.frames[i]->module != own; i++)
+        row.library_path = 31 * row.library_path + row.resolved.frames[i]->offset;
+    return row;
+}
+
+/* A loop that the compiler unrolled has a stack for each copy of its body, and they read alike. */
+static void join_unrolled_loops(const struct snapshot *snapshot, struct site_copy *sites)
+{
+    struct site_list loops = {0};
+    for (struct site_copy *site = sites; site; site = site->next)
+        if (site->repetition)
+            rows_add(&loops, loop_row(snapshot, site));
+    for (struct site_copy *site = sites; site; site = site->next) {
+        const struct site_row *loop =
+            site->live.blocks ? rows_find(&loops, loop_row(snapshot, site)) : NULL;
+        if (loop && loop->repetition->held.blocks > site->held_blocks) {
+            site->held_blocks = loop->repetition->held.blocks;
+            site->repeats |= repetition_is_endless(loop->repetition, site->origin.kind);
+        }
+    }
+}
+
+/* ---- Libraries' handles ---- */
 
 /* The handles made on this line or, with in_function, anywhere in its function. */
 static struct site_row *find_handles(struct lists *lists, const struct site_row *row,
@@ -185,8 +216,10 @@ void leaks_judge(struct snapshot *snapshot, const struct suppression *suppressio
 {
     struct lists lists = {.snapshot = snapshot, .suppressions = suppressions};
     struct site_copy *const all[] = {snapshot->sites, snapshot->object_sites};
-    for (int i = 0; i < 2; i++)
+    for (int i = 0; i < 2; i++) {
+        join_unrolled_loops(snapshot, all[i]);
         note_handles(&lists, all[i]);
+    }
     for (int i = 0; i < 2; i++)
         for (struct site_copy *site = all[i]; site; site = site->next) {
             judge_held(&lists, site, false);

@@ -20,7 +20,7 @@ static bool reads_alike(const struct site_row *one, const struct site_row *other
            one->origin.size_unknown == other->origin.size_unknown &&
            one->released_by_reset == other->released_by_reset &&
            one->handle_of == other->handle_of && one->exempted_by == other->exempted_by &&
-           resolved_equal(&one->key, &other->key);
+           one->library_path == other->library_path && resolved_equal(&one->key, &other->key);
 }
 
 static struct site_row **bucket_of(const struct site_list *list, const struct site_row *row)
@@ -42,6 +42,20 @@ static void grow(struct site_list *list)
     }
 }
 
+static struct site_row *find_hashed(const struct site_list *list, const struct site_row *wanted)
+{
+    struct site_row *row = list->buckets ? *bucket_of(list, wanted) : NULL;
+    while (row && !reads_alike(row, wanted))
+        row = row->next_alike;
+    return row;
+}
+
+const struct site_row *rows_find(const struct site_list *list, struct site_row wanted)
+{
+    wanted.hash = site_hash(&wanted.key, &wanted.origin);
+    return find_hashed(list, &wanted);
+}
+
 void rows_add(struct site_list *list, struct site_row fresh)
 {
     fresh.hash = site_hash(&fresh.key, &fresh.origin);
@@ -49,9 +63,7 @@ void rows_add(struct site_list *list, struct site_row fresh)
         grow(list);
     if (!list->buckets)
         return;
-    struct site_row **bucket = bucket_of(list, &fresh), *row = *bucket;
-    while (row && !reads_alike(row, &fresh))
-        row = row->next_alike;
+    struct site_row **bucket = bucket_of(list, &fresh), *row = find_hashed(list, &fresh);
     if (row) {
         row->amount.bytes += fresh.amount.bytes;
         row->amount.blocks += fresh.amount.blocks;
@@ -60,6 +72,8 @@ void rows_add(struct site_list *list, struct site_row fresh)
             row->duration_ms > fresh.duration_ms ? row->duration_ms : fresh.duration_ms;
         for (int i = 0; row->floors && i < TREND_WINDOWS; i++)
             row->floors[i] += fresh.floors[i];
+        if (row->repetition)
+            repetition_join(row->repetition, fresh.repetition);
     } else if ((row = scratch_take(sizeof *row))) {
         *row = fresh;
         row->next_alike = *bucket;

@@ -22,6 +22,9 @@ struct site_row row_of(const struct snapshot *snapshot, struct site_copy *site,
 /* Adds a copy, or adds its figures to the row with the same key. */
 void rows_add(struct site_list *list, struct site_row fresh);
 
+/* The row with the same key, or NULL. */
+const struct site_row *rows_find(const struct site_list *list, struct site_row wanted);
+
 /* The list's rows, largest first. */
 struct site_row *rows_by_bytes(const struct site_list *list);
 struct site_row *rows_by_blocks(const struct site_list *list);

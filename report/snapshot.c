@@ -63,8 +63,8 @@ static struct site_copy *copy_sites(const struct tracker *tracker)
     for (const struct site *site = tracker->sites; site && (copy = scratch_take(sizeof *copy));
          site = site->next) {
         struct trend *trend = site->trend;
-
         struct amount held = site->reset.blocks ? trend->last.live : trend->live;
+        struct repetition made = trend_repetition(trend, held);
         *copy = (struct site_copy){.origin = site->origin,
                                    .live = site->live,
                                    .at_peak = tracker_at_peak(site),
@@ -74,11 +74,14 @@ static struct site_copy *copy_sites(const struct tracker *tracker)
                                    .at_recent_peak = tracker_at_recent_peak(site),
                                    .waiting = site->waiting,
                                    .held_blocks = held.blocks,
-                                   .repeats = trend_repeats(trend, held)};
+                                   .repeats = repetition_is_endless(&made, trend->kind)};
         if (trend->snapshot_number != number) {
             trend->snapshot_number = number;
             copy->growth = trend_growth(trend);
             add_history(copy, site, &budget);
+            if (trend->live.blocks && trend->kind < KIND_CONTEXT &&
+                (copy->repetition = scratch_take(sizeof made)))
+                *copy->repetition = trend_repetition(trend, trend->live);
         }
         LL_PREPEND(copies, copy);
     }

@@ -92,10 +92,11 @@ struct site_copy {
     struct amount live, at_peak, temporary, reset, at_mark, at_recent_peak;
     struct waiting waiting;
     uint64_t held_blocks; /* by its stack in all scopes, with those that a reset released */
-    bool repeats;         /* see trend_repeats */
+    bool repeats;         /* see repetition_is_endless */
     /* Only one of the sites that share a trend has these. */
     struct growth growth;
-    float *floors; /* or NULL */
+    float *floors;                 /* or NULL */
+    struct repetition *repetition; /* of what is live, or NULL */
     bool is_named;
     bool is_segment; /* of a cache whose contents are seen */
     struct resolved_stack resolved;
@@ -111,6 +112,10 @@ struct site_row {
     uint64_t duration_ms;  /* of growth */
     float *floors;         /* in history */
     const char *handle_of; /* the library whose handles these are; blocks then counts those */
+    /* While loops are joined: */
+    struct repetition *repetition;
+    uint64_t library_path; /* a hash of the addresses under the user's call */
+
     unsigned hash;
     bool released_by_reset, is_segment;
     const char *exempted_by; /* the owner of kept memory, or the pattern of a suppressed leak */

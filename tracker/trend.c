@@ -81,13 +81,14 @@ __attribute__((noinline)) void trend_advance(struct trend *trend, uint64_t time_
 void trend_rise(struct trend *trend, const void *thread, uint64_t time_ms)
 {
     uint64_t launches = atomic_load_explicit(&activity.launches, memory_order_relaxed);
-    struct rise now = {trend->live, activity_work(), launches, activity.frees, time_ms, thread};
-    bool follows_step = launches != trend->last.launches || now.frees != trend->last.frees;
+    struct rise now = {trend->live, activity_progress(), launches, time_ms, thread};
+    bool follows_step = now.progress.steps != trend->last.progress.steps;
+    bool follows_work = follows_step || now.progress.work != trend->last.progress.work;
     if (!trend->rises) {
         trend->rounds = trend->steps = 0;
-        trend->first_work = now.work;
+        trend->first_work = now.progress.work;
         trend->first_ms = time_ms;
-    } else if (trend->rounds < UINT32_MAX / 2 && (follows_step || now.work != trend->last.work)) {
+    } else if (trend->rounds < UINT32_MAX / 2 && follows_work) {
         trend->rounds += thread == trend->last.thread ? OWN_ROUND : OTHER_THREADS_ROUND;
         trend->steps += follows_step;
     }
@@ -113,15 +114,43 @@ unsigned trend_window_times(uint64_t times_ms[TREND_WINDOWS])
     return now.count;
 }
 
-bool trend_repeats(const struct trend *trend, struct amount held)
+struct repetition trend_repetition(const struct trend *trend, struct amount held)
 {
-    if (!trend->rises || held.blocks < HEAVY_ROUNDS + 2)
+    struct repetition made = {.held = held, .end_work = activity_work(), .start = trend->start};
+    made.first_work = made.last_work = trend->start.work;
+    if (trend->rises) {
+        made.rises = trend->rises;
+        made.rounds = trend->rounds / OWN_ROUND;
+        made.steps = trend->steps;
+        made.first_work = trend->first_work;
+        made.last_work = trend->last.progress.work;
+    }
+    return made;
+}
+
+void repetition_join(struct repetition *sum, const struct repetition *copy)
+{
+    bool follows_step = copy->start.steps != sum->start.steps;
+    sum->held.bytes += copy->held.bytes;
+    sum->held.blocks += copy->held.blocks;
+    sum->rises += copy->rises + 1;
+    sum->rounds += copy->rounds + (follows_step || copy->start.work != sum->start.work);
+    sum->steps += copy->steps + follows_step;
+    sum->first_work = copy->first_work < sum->first_work ? copy->first_work : sum->first_work;
+    sum->last_work = copy->last_work > sum->last_work ? copy->last_work : sum->last_work;
+    sum->start = copy->start;
+}
+
+bool repetition_is_endless(const struct repetition *made, enum kind kind)
+{
+    struct amount held = made->held;
+    if (!made->rises || held.blocks < HEAVY_ROUNDS + 2)
         return false;
-    uint64_t rounds = trend->rounds / OWN_ROUND, during = trend->last.work - trend->first_work;
-    uint64_t after = activity_work() - trend->last.work;
+    uint64_t rounds = made->rounds, during = made->last_work - made->first_work;
+    uint64_t after = made->end_work - made->last_work;
     /* A library may copy or fill memory while it sets a handle up. */
-    if (!kind_is_object(trend->kind) && trend->steps < rounds)
-        rounds = trend->steps;
+    if (!kind_is_object(kind) && made->steps < rounds)
+        rounds = made->steps;
     rounds = rounds < held.blocks ? rounds : held.blocks;
     bool is_heavy = held.bytes / held.blocks >= HEAVY_BYTES ||
                     (held.blocks >= 16 && held.bytes / held.blocks >= HEAVY_BYTES / 4);
@@ -130,7 +159,7 @@ bool trend_repeats(const struct trend *trend, struct amount held)
     if (rounds >= (is_heavy ? HEAVY_ROUNDS : LIGHT_ROUNDS))
         return 2 * after <= during;
     /* Made in one go, and too many for the work that followed to have used. */
-    uint64_t count = trend->rises < held.blocks ? trend->rises : held.blocks;
+    uint64_t count = made->rises < held.blocks ? made->rises : held.blocks;
     return count >= ENDLESS_ROUNDS ? after < count / 64 : is_heavy && count >= 16 && !after;
 }
 
@@ -141,9 +170,9 @@ static bool climbs_while_working(const struct trend *trend)
         return false;
     if (trend->steps >= GROWTH_STEPS && trend->rounds / OWN_ROUND >= GROWTH_STEPS)
         return true;
-    return trend->last.launches == activity.launches && trend->last.work == trend->first_work &&
-           trend->last.work == activity_work() &&
-           trend->last.time_ms - trend->first_ms >= GROWTH_MS;
+    uint64_t work = trend->last.progress.work;
+    return trend->last.launches == activity.launches && work == trend->first_work &&
+           work == activity_work() && trend->last.time_ms - trend->first_ms >= GROWTH_MS;
 }
 
 struct growth trend_growth(const struct trend *trend)

@@ -33,10 +33,22 @@ static inline uint64_t activity_work(void)
            atomic_load_explicit(&activity.transfers, memory_order_relaxed);
 }
 
+/* Where the run had got to. */
+struct progress {
+    uint64_t work, steps; /* steps are launches and frees */
+};
+
+static inline struct progress activity_progress(void)
+{
+    uint64_t launches = atomic_load_explicit(&activity.launches, memory_order_relaxed);
+    return (struct progress){activity_work(), launches + activity.frees};
+}
+
 /* A rise is an allocation that leaves more live than the one before it did. */
 struct rise {
     struct amount live;
-    uint64_t work, launches, frees, time_ms;
+    struct progress progress;
+    uint64_t launches, time_ms;
     const void *thread;
 };
 
@@ -44,6 +56,7 @@ struct trend {
     struct amount live, after_allocation;
     uint64_t floor, next_tick; /* the least live in this window, and when that ends */
     /* Since it last held nothing: */
+    struct progress start;
     uint32_t rises;
     uint32_t rounds; /* the weight of those that followed some work */
     uint32_t steps;  /* those that followed a launch or a free */
@@ -73,11 +86,13 @@ static inline void trend_add(struct trend *trend, uint64_t bytes, const void *th
     activity.allocations++;
     trend_catch_up(trend, time_ms);
     trend->live.bytes += bytes;
-    if (!trend->live.blocks++)
+    if (!trend->live.blocks++) {
         trend->rises = 0;
-    else if (trend->live.blocks > trend->after_allocation.blocks ||
-             trend->live.bytes > trend->after_allocation.bytes)
+        trend->start = activity_progress();
+    } else if (trend->live.blocks > trend->after_allocation.blocks ||
+               trend->live.bytes > trend->after_allocation.bytes) {
         trend_rise(trend, thread, time_ms);
+    }
     trend->after_allocation = trend->live;
 }
 
@@ -100,9 +115,22 @@ unsigned trend_floors(const struct trend *trend, float floors[TREND_WINDOWS]);
 /* When each of those windows began, and their number. */
 unsigned trend_window_times(uint64_t times_ms[TREND_WINDOWS]);
 
-/* Whether the site went on making things between pieces of work, as a set-up does not. held is what
- * it never released. */
-bool trend_repeats(const struct trend *trend, struct amount held);
+/* How the things that a site never released were made. */
+struct repetition {
+    struct amount held;
+    uint64_t rises, rounds, steps;
+    uint64_t first_work, last_work, end_work;
+    struct progress start;
+};
+
+struct repetition trend_repetition(const struct trend *trend, struct amount held);
+
+/* Adds another copy of one loop's body. Give the copies in the order of their first use, or the
+ * reverse. */
+void repetition_join(struct repetition *sum, const struct repetition *copy);
+
+/* Whether things went on being made between pieces of work, as in a set-up they do not. */
+bool repetition_is_endless(const struct repetition *made, enum kind kind);
 
 struct growth {
     struct amount amount; /* zero unless the floor kept rising to the end */

@@ -257,24 +257,49 @@ void sampling_end(void)
 
 /* ---- Gauges ---- */
 
+static struct gauge start_gauge(const struct context *context, bool may_sample)
+{
+    if (!context)
+        return (struct gauge){0};
+    struct gauge gauge = {.device = context->device, .is_started = true};
+    gauge.is_valid = may_sample && sample(gauge.device, true, true, &gauge.remainder);
+    if (!gauge.is_valid) {
+        state_lock();
+        gauge.remainder = state.devices[gauge.device].remainder;
+        state_unlock();
+    }
+    return gauge;
+}
+
 struct gauge gauge_start_always(const struct context *context)
 {
-    struct gauge gauge = {.device = context ? context->device : 0};
-    gauge.is_valid = context && sample(gauge.device, true, true, &gauge.remainder);
-    return gauge;
+    return start_gauge(context, true);
 }
 
 struct gauge gauge_start(const struct context *context)
 {
-    return gauge_start_always(context && has_time() ? context : NULL);
+    return start_gauge(context, context && has_time());
+}
+
+/* A sample on another thread may have put a running call's memory into the remainder. */
+static int64_t seen_by_other_samples(const struct gauge *gauge)
+{
+    const struct device *device = &state.devices[gauge->device];
+    if (!gauge->is_started || !device->nvml_pid)
+        return 0;
+    state_lock();
+    int64_t bytes = device->remainder - gauge->remainder;
+    state_unlock();
+    return bytes > 0 ? bytes : 0;
 }
 
 bool gauge_stop(const struct gauge *gauge, int64_t *bytes)
 {
     int64_t remainder;
-    *bytes = 0;
-    if (!gauge->is_valid || !sample(gauge->device, true, true, &remainder))
+    if (!gauge->is_valid || !sample(gauge->device, true, true, &remainder)) {
+        *bytes = seen_by_other_samples(gauge);
         return false;
+    }
     state_lock();
     struct device *device = &state.devices[gauge->device];
     /* Another thread that saw the same memory come may have claimed it. */

@@ -7,17 +7,18 @@
 /* A difference of two samples. Other threads, and without NVML other processes, disturb it. */
 struct gauge {
     int device;
-    bool is_valid;
+    bool is_started, is_valid;
     int64_t remainder;
 };
 
-/* Does nothing if context is NULL, or if sampling has taken its share of the time. */
+/* Takes no sample if context is NULL, or if sampling has taken its share of the time. */
 struct gauge gauge_start(const struct context *context);
 
 /* Whatever the time taken, for a rare call that can take gigabytes. */
 struct gauge gauge_start_always(const struct context *context);
 
-/* The memory that has come since, and has no other explanation. False if that is not known. */
+/* The memory that has come since, and has no other explanation. False if the call was not measured:
+ * bytes is then only the part that other samples happened to see. */
 bool gauge_stop(const struct gauge *gauge, int64_t *bytes);
 
 /* Around a call that may make a context. context is NULL if it did not. */

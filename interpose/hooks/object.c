@@ -95,9 +95,10 @@ CUresult hook_create(struct call *call)
     bool is_measured = gauge_stop(&gauge, &bytes);
     state_lock();
     struct block *object = object_add(key_for(hook, context, handle), &request);
-    if (is_measured)
-        object_explain(object, bytes);
-    else if (object && context && hook->is_measured)
+    object_explain(object, bytes);
+    if (!is_measured && bytes)
+        object_defer(object);
+    else if (!is_measured && object && context && hook->is_measured)
         estimate(object, context, is_new_memory);
     state_unlock();
     if (context && bytes)

@@ -83,6 +83,17 @@ class Objects(VerdictCase):
         self.assertIn(": 300 cuBLAS handles leaked", result.stderr)
         self.assert_at(lead(leak["stack"]), SOURCE, "@handle")
 
+    def test_an_unrolled_loop_is_judged_as_one(self):
+        for library, noun, marker in (
+            ([], "memory pools", "@mem_pool"),
+            ([BUILT / "libcublas.so"], "cuBLAS handles", "@unrolled_handle"),
+        ):
+            with self.subTest(noun):
+                result = self.scenario("unrolled", 0, *library)
+                self.assertIn(f": 8 {noun} leaked", result.stderr)
+                self.assert_at(lead(result.report["leaks"][0]["stack"]), SOURCE, marker)
+                self.assert_clean(self.scenario("unrolled", 100, *library))
+
     def test_handles_of_a_set_up_are_kept(self):
         result = self.scenario("handles", BUILT / "libcublas.so", 8, 100)
         self.assert_clean(result)
@@ -139,6 +150,10 @@ class Footprint(VerdictCase):
                 part = row_of(row["parts"], name=name)
                 self.assertAlmostEqual(part["bytes"], size, delta=2 * MIB)  # an unmeasured module
                 self.assert_at(part["stack"][0], SOURCE, marker)
+
+    def test_an_unmeasured_load_keeps_what_a_sample_saw_during_it(self):
+        (row,) = self.scenario("slow_load", env={"CUDASIM_NVML": "slow"}).report["footprint"]
+        self.assertEqual(parts(row["end"]).get("modules"), 2 * MIB)
 
     def test_says_what_the_total_rests_on(self):
         for setting, basis in ("", "nvml"), ("container", "nvml_other_pid"), ("broken", "parts"):

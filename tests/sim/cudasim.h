@@ -17,6 +17,7 @@
  * Device memory is host memory, so a test may read and write it directly.
  *
  * Any text is a valid module image, and every module has these kernels. Grid sizes are ignored.
+ * Loading the image "slow code" returns half a second after it has taken its memory.
  * A kernel that touches unmapped memory leaves its context with a sticky error 700.
  *   slow_fill(CUdeviceptr words, uint64_t count, uint32_t value, uint64_t ns, CUdeviceptr gate)
  *       Waits for ns nanoseconds, or until the 32-bit word at gate (if not 0) is set, then fills.

@@ -1,4 +1,5 @@
 /* Programs that leak objects or grow, and tidy ones that look a little like them. */
+#include "tests/distinct.h"
 #include "tests/preload/programs/device.h"
 
 #include <dlfcn.h>
@@ -173,18 +174,50 @@ SCENARIO(stream_for_each_thread)
     MUST(cuMemFree(scratch));
 }
 
+static void *handle_maker(const char *path)
+{
+    void *library = dlopen(path, RTLD_NOW);
+    void *create = library ? dlsym(library, "pluginCreate") : NULL;
+    CHECK(create);
+    return create;
+}
+
 /* LIBRARY COUNT STEPS_AFTERWARDS */
 SCENARIO(handles)
 {
-    void *library = dlopen(arguments[0], RTLD_NOW);
-    int (*create)(void) = library ? dlsym(library, "pluginCreate") : NULL;
-    CHECK(create);
+    int (*create)(void) = handle_maker(arguments[0]);
     start();
     for (volatile size_t i = 0; i < number_in(arguments[1]); i++) {
         MUST(create()); /* @handle */
         step();
     }
     for (size_t i = 0; i < number_in(arguments[2]); i++)
+        work();
+    MUST(cuMemFree(scratch));
+}
+
+#define TWICE(code) \
+    DISTINCT(code); \
+    DISTINCT(code)
+#define UNROLLED(code) TWICE(TWICE(TWICE(code)))
+
+static NOINLINE void use_new_pool(void)
+{
+    primed_pool();
+    work();
+}
+
+/* STEPS_AFTERWARDS [LIBRARY]: eight rounds, each with its own return address. */
+SCENARIO(unrolled)
+{
+    int (*create)(void) = arguments[1] ? handle_maker(arguments[1]) : NULL;
+    start();
+    if (create) {
+        UNROLLED((create(), step())); /* @unrolled_handle */
+    } else {
+        UNROLLED(use_new_pool());
+    }
+    for (size_t i = 0; i < number_in(arguments[0]); i++)
         work();
     MUST(cuMemFree(scratch));
 }
@@ -198,6 +231,14 @@ SCENARIO(large_stacks)
     MUST(cuModuleLoadData(&module, "code"));
     show("result", cuMemAlloc(&block, number_in(arguments[0])));
     show("process_bytes", (long long)cudasim_process_bytes(0));
+}
+
+SCENARIO(slow_load)
+{
+    CUmodule module;
+    start();
+    MUST(cuModuleLoadData(&module, "slow code"));
+    MUST(cuMemFree(scratch));
 }
 
 SCENARIO(stacks_at_launch)

@@ -8,6 +8,7 @@
 #include "stream.h"
 
 #include <string.h>
+#include <unistd.h>
 
 enum { MAX_PARAMETERS = 5 };
 
@@ -126,8 +127,16 @@ static CUresult load_module(CUmodule *result, const void *image)
     return CUDA_SUCCESS;
 }
 
+static void linger(const void **image)
+{
+    if (*image && strcmp(*image, "slow code") == 0)
+        usleep(500000);
+}
+
 CUresult cuModuleLoadData(CUmodule *module, const void *image)
 {
+    /* First, so that it runs once the lock is released. */
+    __attribute__((cleanup(linger), unused)) const void *loaded = image;
     SIM_ENTER(SIM_HEALTHY);
     return load_module(module, image);
 }
